@@ -10,8 +10,9 @@ import numpy as np
 
 from benchmarks.train import rates, run, train_command
 from fer_jax.data.batches import Feed, Order
-from fer_jax.data.prepare import Framing, Job
+from fer_jax.data.prepare import Job
 from fer_jax.data.source import Source
+from fer_jax.framing import Framing
 from fer_jax.training import devices
 
 # Ten images a person, so LFW's size and ten times that.

@@ -6,16 +6,22 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fer_jax.models.folder import Model
+    from fer_jax.inference.predictor import Predictor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
-def load_model(path: str | Path) -> "Model":
-    """Opens a model folder, or the model of a run folder."""
-    from fer_jax.models import folder
+def load_model(path: str | Path = "shipped", *, detector: str = "auto", detector_path: str = "") -> "Predictor":
+    """Opens a model folder, the model of a run folder, or the shipped model.
 
-    return folder.load(Path(path))
+    Args:
+        path: The folder.
+        detector: "yunet", "mtcnn" or "haar". "auto" is the model's own; else YuNet, or the Haar cascade offline.
+        detector_path: A local copy of the detector's weights.
+    """
+    from fer_jax.inference import predictor
+
+    return predictor.load(path, detector, detector_path)
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -13,12 +13,16 @@ Labels = Int[Array, " batch"]
 Losses = Float[Array, " batch"]
 
 
-def cross_entropy(logits: Logits, labels: Labels | Logits) -> Losses:
-    """Softmax cross-entropy against class numbers, or against a distribution per example."""
-    logits = logits.astype(jnp.float32)
-    if labels.ndim == logits.ndim:
-        return optax.softmax_cross_entropy(logits, labels)
-    return optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+def cross_entropy(logits: Logits, labels: Labels | Logits, smoothing: float = 0.0) -> Losses:
+    """Against class numbers or distributions. `smoothing` of each label is shared evenly among all classes."""
+    shares = labels if labels.ndim == logits.ndim else jax.nn.one_hot(labels, logits.shape[-1])
+    return optax.softmax_cross_entropy(logits.astype(jnp.float32), optax.smooth_labels(shares, smoothing))
+
+
+def distillation(logits: Logits, teacher_logits: Logits, temperature: float = 2.0) -> Losses:
+    """The divergence from a teacher's softened answer, times the temperature squared (Hinton et al. 2015)."""
+    student, teacher = (jax.nn.log_softmax(z.astype(jnp.float32) / temperature) for z in (logits, teacher_logits))
+    return temperature**2 * optax.losses.kl_divergence_with_log_targets(student, teacher)
 
 
 def sigmoid_cross_entropy(logits: Logits, labels: Labels) -> Losses:

@@ -9,9 +9,10 @@ import pytest
 import safetensors.numpy
 
 from fer_jax import config as configs
-from fer_jax.data.prepare import Framing, Job
+from fer_jax.data.prepare import Job
 from fer_jax.data.readers import drawn
 from fer_jax.data.source import Source
+from fer_jax.framing import Framing
 from fer_jax.training import loop, stop
 from fer_jax.training.run import train
 

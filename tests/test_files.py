@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fer_jax.data import images, pairs, prepare, text, triples
-from fer_jax.data.prepare import Framing, Job
+from fer_jax.data.prepare import Job
 from fer_jax.data.source import Source
 from fer_jax.errors import UserError
+from fer_jax.framing import Framing
 
 GREY = Image.fromarray(np.arange(0, 240, 10, np.uint8).reshape(4, 6))
 

@@ -1,6 +1,7 @@
 """The `fer-jax` command: flags in, exit codes out. Nothing heavy is imported until a command runs."""
 
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
@@ -14,6 +15,9 @@ _MODULES = {
     "data": "data",
     "prepare": "data",
     "compare": "compare",
+    "predict": "predict",
+    "explain": "predict",
+    "export": "predict",
 }
 
 
@@ -29,6 +33,10 @@ def main(argv: Sequence[str]) -> int:
         return 130
     except UserError as error:
         message = str(error)
+    except BrokenPipeError:
+        # As after `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except RuntimeError as error:

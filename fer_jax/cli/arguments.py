@@ -37,7 +37,6 @@ def _parser() -> argparse.ArgumentParser:
     data.add_argument("--sheet", type=Path, metavar="FILE.png", help="draw a contact sheet of each class")
     prepare = command("prepare", "detect, align and pack a data set once", "data.detector=haar")
     evaluate = command("evaluate", "score a model on a data set", "data.frames=1")
-    evaluate.add_argument("--model", required=True, type=Path, metavar="DIR", help="a model folder or a run folder")
     evaluate.add_argument("--split", action="append", default=[], help="a split to score; default: all but train")
     for each in (data, prepare, evaluate):
         each.add_argument("path", metavar="PATH", help="a data set as downloaded, or tfds:NAME")
@@ -49,6 +48,30 @@ def _parser() -> argparse.ArgumentParser:
     compare = command("compare", "set runs side by side, with mean and spread over seeds")
     compare.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="run folders, or a sweep's folder")
     compare.add_argument("--plot", type=Path, metavar="FILE.png", help="default: compare.png in a sweep's folder")
+
+    predict = command("predict", "label the faces in photos, videos or a camera")
+    explain = command("explain", "draw where a model looks, by Grad-CAM")
+    export = command("export", "write a model as ONNX")
+    for each in (evaluate, predict, export):
+        each.add_argument("--model", default="shipped", metavar="DIR", help="a model or run folder; default: shipped")
+    predict.add_argument("inputs", nargs="+", metavar="INPUT", help="photos, videos, folders, or camera[:NUMBER]")
+    predict.add_argument("--output", type=Path, metavar="FILE", help="a .csv or .jsonl file; default: print a table")
+    predict.add_argument("--format", choices=("csv", "jsonl"), help="print this in place of the readable table")
+    predict.add_argument("--fps", type=float, default=0, metavar="N", help="frames to read a second; default: all")
+    predict.add_argument("--annotate", type=Path, metavar="DIR", help="draw labelled copies, and a plot of each video")
+    predict.add_argument("--summary", type=Path, metavar="FILE.csv", help="write a row for each video and face")
+    predict.add_argument("--no-view", action="store_true", help="with a camera: no live view")
+    explain.add_argument("inputs", nargs="+", metavar="INPUT", help="photos or folders")
+    explain.add_argument("--output", required=True, type=Path, metavar="DIR")
+    explain.add_argument("--model", action="append", default=[], metavar="DIR", help="repeat it to compare models")
+    explain.add_argument("--stage", action="append", default=[], help="default: the last with maps of 5x5 or more")
+    explain.add_argument("--label", default="", help="the class to explain; default: the model's answer")
+    for each in (predict, explain):
+        each.add_argument("--cropped", action="store_true", help="each picture is one face; skip detection")
+        each.add_argument("--largest", action="store_true", help="only each picture's largest face")
+        each.add_argument("--detector", default="auto", choices=("auto", "yunet", "mtcnn", "haar"))
+        each.add_argument("--detector-path", default="", metavar="FILE", help="a local copy of the detector's weights")
+    export.add_argument("--output", required=True, type=Path, metavar="FILE.onnx")
     return parser
 
 
@@ -67,6 +90,6 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     explicit = [getattr(options, name, None) is not None for name in ("coordinator", "processes", "process")]
     if any(explicit) and not all(explicit):
         parser.error("--coordinator, --processes and --process go together")
-    if overrides and options.command == "compare":
-        parser.error("compare takes no --config keys")
+    if overrides and options.command in ("compare", "predict", "explain", "export"):
+        parser.error(f"{options.command} takes no --config keys")
     return options

@@ -9,24 +9,29 @@ from typing import Any
 import numpy as np
 
 from fer_jax.data import summary
-from fer_jax.data.prepare import Framing, Job
+from fer_jax.data.prepare import Job
 from fer_jax.data.source import Source
 from fer_jax.errors import UserError
+from fer_jax.framing import Framing
 from fer_jax.reports.compare import aligned
 
 _SHEET_ROWS, _SHEET_COLUMNS = 16, 12
 
 
-def source_of(options: Namespace, also: tuple[str, ...], detector: str = "") -> tuple[Source, Framing]:
+def source_of(
+    options: Namespace, also: tuple[str, ...], detector: str = "", align: bool = True
+) -> tuple[Source, Framing]:
     """The set that the options name. Its `data.*` keys may be overridden, and those in `also`."""
     name, detector = getattr(options, "config", None), detector or Source.detector
     if not name and not options.overrides:
         # Configs import JAX, which takes longer than reading a cached set.
-        return Source(options.path, detector=detector), Framing()
+        return Source(options.path, detector=detector, align=align), Framing()
     from fer_jax import config as configs
     from fer_jax.training.settings import section
 
-    config = configs.load(name) if name else configs.edit(configs.base(), {"data.detector": detector})
+    config = (
+        configs.load(name) if name else configs.edit(configs.base(), {"data.detector": detector, "data.align": align})
+    )
     values = configs.override(config, options.overrides).to_dict()
     usable = {f"data.{field.name}" for field in dataclasses.fields(Source)} - {"data.path"} | {*also}
     if unused := sorted(options.overrides.keys() - usable):

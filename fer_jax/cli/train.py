@@ -54,5 +54,5 @@ def evaluate(options: Namespace) -> None:
     from fer_jax.training.evaluate import evaluate
 
     model = load_model(options.model)
-    source, _ = data.source_of(options, (), model.detector)
+    source, _ = data.source_of(options, (), model.detector, model.aligned)
     _announce(evaluate(model, source, options.output, options.split), options.output)

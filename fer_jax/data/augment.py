@@ -21,19 +21,25 @@ class Augmentation:
     rotation: float = 0.0
     shift: float = 0.0
     zoom: float = 0.0
+    scale: float = 0.0
     brightness: float = 0.0
     contrast: float = 0.0
     sharpen: float = 0.0
     gridmask: float = 0.0
+    erase: float = 0.0
+    mixup: float = 0.0
 
     def __post_init__(self) -> None:
         for key, high in {
             "rotation": 180,
             "shift": 1,
             "zoom": 0.9,
+            "scale": 0.9,
             "brightness": 1,
             "contrast": 1,
             "gridmask": 1,
+            "erase": 1,
+            "mixup": 10,
         }.items():
             require_range(f"augment.{key}", getattr(self, key), 0, high)
         require_range("augment.sharpen", self.sharpen, 0)
@@ -41,16 +47,15 @@ class Augmentation:
     def __call__(self, key: Array, face: UInt8[Array, "size size channels"], side: int, progress: ArrayLike) -> Picture:
         """One face, cut at random to `side`, with values from 0 to 255. `progress` runs from 0 to 1 in training."""
         # One draw for everything: each further one costs more to compile than the change that it drives.
-        u = jax.random.uniform(key, (16,))
+        u = jax.random.uniform(key, (22,))
         signed = 2 * u - 1
+        x = face.astype(jnp.float32)
+        if self.rotation or self.shift or self.zoom or self.scale:
+            zoom = (1 + self.zoom * signed[5:7]) * (1 + self.scale * signed[16])
+            x = warp(x, math.radians(self.rotation) * signed[2], self.shift * side * signed[3:5], zoom)
         if side < len(face):
             top, left = (u[:2] * (len(face) - side + 1)).astype(jnp.int32)
-            face = jax.lax.dynamic_slice(face, (top, left, 0), (side, side, face.shape[2]))
-        x = face.astype(jnp.float32)
-        if self.rotation or self.shift or self.zoom:
-            x = warp(
-                x, math.radians(self.rotation) * signed[2], self.shift * side * signed[3:5], 1 + self.zoom * signed[5:7]
-            )
+            x = jax.lax.dynamic_slice(x, (top, left, 0), (side, side, face.shape[2]))
         if self.flip:
             x = jnp.where(u[7] < 0.5, x[:, ::-1], x)
         if self.sharpen:
@@ -64,7 +69,15 @@ class Augmentation:
             masked = u[11] < self.gridmask * jnp.minimum(progress / 0.8, 1)
             period = side * (96 + 128 * u[12]) / 224
             x = x * (~masked | grid_mask(side, period, period * u[13:15], 2 * math.pi * u[15]))[..., None]
+        if self.erase:
+            hidden = (u[17] < self.erase) & rectangle(side, side * u[18:20], side * (0.2 + 0.3 * u[20:22]))
+            x = jnp.where(hidden[..., None], x.mean(), x)
         return jnp.clip(x, 0, 255)
+
+    def mixup_share(self, key: Array) -> Array:
+        """How much of another face to blend in (Zhang et al. 2018): never more than half."""
+        share = jax.random.beta(jax.random.fold_in(key, 1), self.mixup, self.mixup)
+        return jnp.minimum(share, 1 - share)
 
 
 def _turned_grid(side: int, angle: Array, shift: Array, zoom: Array) -> tuple[Array, Array]:
@@ -78,6 +91,12 @@ def warp(x: Picture, angle: Array, shift: Array, zoom: Array) -> Picture:
     """Keras's affine change: the map takes output to input, with one bilinear sample and replicated edges."""
     places = [place + (len(x) - 1) / 2 for place in _turned_grid(len(x), angle, shift, zoom)]
     return jax.vmap(lambda plane: jax.scipy.ndimage.map_coordinates(plane, places, 1, "nearest"), 2, 2)(x)
+
+
+def rectangle(side: int, centre: Array, extent: Array) -> Array:
+    """True inside a rectangle, which the edges may cut."""
+    rows, columns = jnp.abs(jnp.arange(side) - centre[:, None]) < extent[:, None] / 2
+    return rows[:, None] & columns
 
 
 def sharpen(x: Picture, amount: Array) -> Picture:

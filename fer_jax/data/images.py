@@ -8,14 +8,14 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 EXTENSIONS = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".pgm", ".ppm")
 LARGEST_IMAGE = 170_000_000
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
 
 
 def decode(source: Path | bytes) -> Image.Image:
     """Raises OSError or ValueError, with the cause, for a file that is no whole image."""
     with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
         try:
-            image = Image.open(file, formats=_FORMATS)
+            image = Image.open(file, formats=FORMATS)
             if image.width * image.height > LARGEST_IMAGE:
                 raise Image.DecompressionBombError
             image.load()
@@ -27,8 +27,20 @@ def decode(source: Path | bytes) -> Image.Image:
             start = file.read(32)
             if start.startswith(b"version https://git-lfs"):
                 raise ValueError("a Git LFS pointer, not the image; run `git lfs pull`") from None
+            if start[4:11] in (b"ftyphei", b"ftypmif"):
+                raise ValueError("a HEIC picture, which cannot be read; save it as JPEG") from None
             raise ValueError("not an image" if start else "an empty file") from None
     return _eight_bit(image)
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """What `decode` would give for the file that an open image came from."""
+    return _eight_bit(ImageOps.exif_transpose(image))
+
+
+def cause(error: Exception) -> str:
+    """Why a file could not be read, without its name."""
+    return getattr(error, "strerror", "") or str(error)
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:

@@ -134,6 +134,14 @@ class FaceSet:
         """Names the content, wherever it is stored."""
         return files.digest([self.pack.description["digest"], self.classes])
 
+    @property
+    def aligned(self) -> bool:
+        """Whether the faces sit on a template of landmarks, as they came or as they were prepared."""
+        description = self.pack.description
+        if description["detector"]:
+            return description["detector"] != "haar" and description.get("align", True)
+        return description["format"] in ("raf", "lfw", "recordio")
+
     def facts(self) -> dict[str, Any]:
         """How the set was read, for results and reports."""
         description = self.pack.description

@@ -13,33 +13,20 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import filelock
-from PIL import Image, ImageOps
 
 from fer_jax import faces, files
-from fer_jax.data import packed, readers
+from fer_jax.data import images, packed, readers
 from fer_jax.data.listing import Sample
 from fer_jax.data.packed import FaceSet, Pack, Row
 from fer_jax.data.source import Source
-from fer_jax.errors import UserError, require_one_of, require_range
+from fer_jax.errors import UserError
+from fer_jax.framing import Framing
 from fer_jax.progress import Progress, log
 
 _CHUNK = 64
 _THREADS = min(os.cpu_count() or 1, 16)
 # The points of a sweep share one index, which for CASIA-WebFace takes 200 MB.
 _open_packs: weakref.WeakValueDictionary[Path, Pack] = weakref.WeakValueDictionary()
-
-
-@dataclasses.dataclass(frozen=True)
-class Framing:
-    """How faces are stored. A grey set keeps one channel whatever `channels` says."""
-
-    size: int = 112
-    channels: int = 3
-    equalize: bool = False
-
-    def __post_init__(self) -> None:
-        require_range("input.size", self.size, 8, 1024)
-        require_one_of("input.channels", self.channels, (1, 3))
 
 
 class Job:
@@ -134,7 +121,7 @@ class Job:
             raise UserError(f"{self.source.path}: {error}") from None
 
     def _pack(self, draft: Path, output: Path, origin: str) -> None:
-        detect = faces.detector(self.detector, self.source.detector_path) if self.detector else None
+        detect = faces.detector(self.detector, self.source.detector_path, self.source.align) if self.detector else None
         log.info("Preparing %s (%s)", self.source.path, self.listing.format)
         draft.mkdir(exist_ok=True)
         image_bytes = self.framing.size**2 * self.framing.channels
@@ -157,6 +144,7 @@ class Job:
             "format": self.listing.format,
             **dataclasses.asdict(self.framing),
             "detector": self.prepared.description["detector"] if self.prepared else self.detector,
+            "align": self.prepared.description.get("align", True) if self.prepared else self.source.align,
             "notes": self.listing.notes,
             "digest": content.hexdigest()[:16],
             "origin": origin,
@@ -185,24 +173,11 @@ class Job:
         try:
             image = sample.load()
             face = sample.face or (faces.central(detect(image), image) if detect else None)
-            framed = frame(image, face, self.framing)
+            framed = faces.frame(image, face, self.framing)
         except (OSError, ValueError) as error:
-            return row._replace(error=f"{sample.place or sample.name}: {getattr(error, 'strerror', '') or error}"), b""
+            return row._replace(error=f"{sample.place or sample.name}: {images.cause(error)}"), b""
         content = hashlib.sha256(image.tobytes()).hexdigest()[:16]
         return row._replace(content=content, found=bool(face) if detect else sample.found), framed.tobytes()
-
-
-def frame(image: Image.Image, face: faces.Face | None, framing: Framing) -> Image.Image:
-    """A stored face: aligned by its landmarks, or else cut at its box, or else the whole image resized."""
-    if face is None:
-        image = image.resize((framing.size, framing.size), Image.Resampling.BILINEAR)
-    elif face.landmarks is None:
-        image = faces.crop(image, face.box, framing.size)
-    else:
-        image = faces.align(image, face.landmarks, framing.size)
-    if framing.equalize:
-        image = ImageOps.equalize(image.convert("L"))
-    return image.convert("L" if framing.channels == 1 else "RGB")
 
 
 def _chunks(items: Iterable, size: int) -> Iterator[list]:

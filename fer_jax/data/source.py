@@ -17,6 +17,7 @@ class Source:
     faces: str = "auto"
     detector: str = "yunet"
     detector_path: str = ""
+    align: bool = True
     frames: int = 3
     oulu_camera: str = "VL"
     oulu_lighting: str = "Strong"

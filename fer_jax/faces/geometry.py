@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
+
+from fer_jax.framing import Framing
 
 TEMPLATE = np.array(
     [(38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041)]
@@ -21,6 +23,27 @@ class Face(NamedTuple):
 
 
 Detector = Callable[[Image.Image], list[Face]]
+
+
+# Medians of YuNet's answers for 200 FER2013 training faces and 100 LFW photos. A Haar box is the same square.
+_POINTS_IN_SQUARE = np.array([(0.31, 0.385), (0.69, 0.385), (0.5, 0.585), (0.345, 0.755), (0.655, 0.755)])
+_SQUARE_SIDE = 1.1
+
+
+def as_square(face: Face) -> Face:
+    """The square that FER2013 would have of a face, without landmarks."""
+    if face.landmarks is None:
+        return face
+    x, y, width, height = face.box
+    side = _SQUARE_SIDE * (width * height) ** 0.5
+    return Face((x + (width - side) / 2, y + (height - side) / 2, side, side), None, face.score)
+
+
+def with_landmarks(face: Face) -> Face:
+    """A square without landmarks gets those of the average face."""
+    if face.landmarks is not None:
+        return face
+    return face._replace(landmarks=_POINTS_IN_SQUARE * face.box[2:] + face.box[:2])
 
 
 def central(faces: Sequence[Face], image: Image.Image) -> Face | None:
@@ -78,3 +101,16 @@ def crop(image: Image.Image, box: Sequence[float], size: int) -> Image.Image:
     """The square around a box, resized, and black beyond the photo."""
     left, top, side = square(box)
     return image.crop((left, top, left + side, top + side)).resize((size, size), Image.Resampling.BILINEAR)
+
+
+def frame(image: Image.Image, face: Face | None, framing: Framing) -> Image.Image:
+    """A stored face: aligned by its landmarks, or else cut at its box, or else the whole image resized."""
+    if face is None:
+        image = image.resize((framing.size, framing.size), Image.Resampling.BILINEAR)
+    elif face.landmarks is None:
+        image = crop(image, face.box, framing.size)
+    else:
+        image = align(image, face.landmarks, framing.size)
+    if framing.equalize:
+        image = ImageOps.equalize(image.convert("L"))
+    return image.convert("L" if framing.channels == 1 else "RGB")

@@ -35,7 +35,7 @@ PARTITIONS = {"resnet50": (1, 2, 2, 2, 2, 2, 2, 1, 1, 1), "inception_v3": (1, 2,
 def pool_to(x: Array, height: int, width: int) -> Array:
     """Adaptive average pooling, with PyTorch's bins."""
     if x.shape[1] % height == 0 and x.shape[2] % width == 0:
-        return x.reshape(len(x), height, x.shape[1] // height, width, x.shape[2] // width, x.shape[3]).mean((2, 4))
+        return x.reshape(-1, height, x.shape[1] // height, width, x.shape[2] // width, x.shape[3]).mean((2, 4))
 
     def bins(old: int, new: int) -> Array:
         edges, places = np.arange(new + 1)[:, None] * old / new, np.arange(old)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +13,13 @@ from jaxtyping import Array, PyTree
 from fer_jax import files
 from fer_jax.errors import UserError
 from fer_jax.models import tensors
-from fer_jax.models.network import Architecture, Network
+from fer_jax.models.network import Architecture, Network, Output
 from fer_jax.models.preprocessing import Preprocessing
 
 FORMAT_VERSION = 1
+_FEW = 4
+SHIPPED = "shipped"
+"""The name that stands for the model inside the package, wherever a model folder is asked for."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Blueprint:
     architecture: Architecture
     preprocessing: Preprocessing
     classes: tuple[str, ...]
+    temperature: float = 1.0
+    """Calibration divides the logits by this."""
 
     @property
     def network(self) -> Network:
@@ -41,14 +46,24 @@ class Blueprint:
             raise UserError(f"cannot build {self.architecture.backbone} for {side} px (input.size): {error}") from None
         return {"batch_stats": {}, **variables}
 
-    def view_outputs(self, variables: PyTree, pixels: Array, embedding: bool = False) -> Array:
-        """Logits or embeddings of uint8 faces, as [views, batch, values]."""
+    def output(self, variables: PyTree, view: Array, precision: str = "float32") -> Output:
+        """Calibrated logits and every stage's features, for one view with values from 0 to 255."""
+        x = self.preprocessing.normalize(view).astype(precision)
+        output = cast(Output, self.network.apply(variables, x, train=False))
+        return output._replace(logits=output.logits / self.temperature)
+
+    def view_outputs(self, variables: PyTree, pixels: Array, embedding: bool = False, together: bool = False) -> Array:
+        """Logits or embeddings of uint8 faces, as [views, batch, values]. Views go two at a time, or `together`."""
 
         def run(view: Array) -> Array:
-            output = self.network.apply(variables, self.preprocessing.normalize(view), train=False)
-            return output.features["embedding"] if embedding else output.logits  # type: ignore[union-attr]
+            output = self.output(variables, view)
+            return output.features["embedding"] if embedding else output.logits
 
-        return jax.lax.map(run, self.preprocessing.test_views(pixels))
+        views = self.preprocessing.test_views(pixels)
+        count, batch, *shape = views.shape
+        if together or count <= 2:
+            return run(views.reshape(count * batch, *shape)).reshape(count, batch, -1)
+        return jax.lax.map(run, views.reshape(count // 2, 2 * batch, *shape)).reshape(count, batch, -1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +74,8 @@ class Model:
     variables: PyTree
     detector: str = ""
     """The detector that cropped its training faces; empty if they came as crops."""
+    aligned: bool = False
+    """Whether its training faces were aligned by landmarks, and not cut at a box."""
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -70,7 +87,17 @@ class Model:
         if faces.dtype != np.uint8 or faces.shape[1:] not in {(spec.size, spec.size, n) for n in (1, spec.channels)}:
             expected = f"uint8 [batch, {spec.size}, {spec.size}, {spec.channels}]"
             raise UserError(f"expected faces as {expected}, got {faces.dtype} {list(faces.shape)}")
-        return np.asarray(_probabilities(self.blueprint, self.variables, faces))
+        # Two shapes serve every count, so that no other is ever compiled.
+        parts = [np.empty((0, len(self.classes)), np.float32)]
+        for first in range(0, len(faces), spec.batch_size):
+            part = faces[first : first + spec.batch_size]
+            padding = ((0, (_FEW if len(part) <= _FEW else spec.batch_size) - len(part)), *[(0, 0)] * 3)
+            parts.append(_probabilities(self.blueprint, self._on_device, np.pad(part, padding)))
+        return np.concatenate(parts)[: len(faces)]
+
+    @functools.cached_property
+    def _on_device(self) -> PyTree:
+        return jax.device_put(self.variables)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -85,18 +112,25 @@ def as_tuples(value: Any) -> Any:
     return tuple(map(as_tuples, value)) if isinstance(value, list | tuple) else value
 
 
-def save(model: Model, folder: Path, importance: PyTree = None) -> None:
+def as_stored(variables: PyTree, store: str) -> PyTree:
+    """Convolution kernels in the type `store`. They are nearly all of a file, and well within float16's range."""
+    return jax.tree.map(lambda leaf: leaf.astype(store) if leaf.ndim == 4 else leaf, variables)
+
+
+def save(model: Model, folder: Path, importance: PyTree = None, store: str = "float32") -> None:
     """Writes the folder whole, with `importance.safetensors` after a first stage that tracked it."""
-    description = {"format_version": FORMAT_VERSION, **dataclasses.asdict(model.blueprint), "detector": model.detector}
+    description = {"format_version": FORMAT_VERSION, **dataclasses.asdict(model.blueprint)}
+    description |= {"detector": model.detector, "aligned": model.aligned}
     with files.replacing(folder) as draft:
         files.write_json(draft / "model.json", description)
-        tensors.write(draft / "weights.safetensors", model.variables)
+        tensors.write(draft / "weights.safetensors", as_stored(model.variables, store))
         if importance is not None:
             tensors.write(draft / "importance.safetensors", importance)
 
 
-def locate(path: Path) -> Path:
-    """The model folder at `path`, which may also be a run folder."""
+def locate(name: str | Path) -> Path:
+    """The model folder at a path, which may also be a run folder's."""
+    path = Path(__file__).with_name(SHIPPED) if name == SHIPPED else Path(name).expanduser()
     for folder in (path, path / "model"):
         if (folder / "model.json").is_file():
             return folder
@@ -105,17 +139,19 @@ def locate(path: Path) -> Path:
     raise UserError(f"{path} is neither a model folder nor a finished run: it has no model.json")
 
 
-def load(path: Path) -> Model:
+def load(path: str | Path) -> Model:
     folder = locate(path)
     description = as_tuples(files.read_json(folder / "model.json", FORMAT_VERSION))
     try:
-        architecture = Architecture(**description["architecture"])
-        blueprint = Blueprint(architecture, Preprocessing(**description["preprocessing"]), description["classes"])
+        parts = Architecture(**description["architecture"]), Preprocessing(**description["preprocessing"])
+        blueprint = Blueprint(*parts, description["classes"], description.get("temperature", 1.0))
         detector = description["detector"]
+        aligned = description.get("aligned", detector != "haar")
     except (KeyError, TypeError) as error:
         raise UserError(f"{folder / 'model.json'}: a missing or unknown entry: {error}") from None
     weights = folder / "weights.safetensors"
     found = tensors.read(weights)
     expected = tensors.flatten(jax.eval_shape(blueprint.initialize, jax.random.key(0)))
     tensors.require_match(weights, jax.tree.map(np.shape, found), jax.tree.map(np.shape, expected))
-    return Model(blueprint, {"batch_stats": {}, **tensors.unflatten(found)}, detector)
+    found = {name: tensor.astype(np.float32) for name, tensor in found.items()}
+    return Model(blueprint, {"batch_stats": {}, **tensors.unflatten(found)}, detector, aligned)

@@ -17,6 +17,7 @@ from fer_jax.models.stages import Backbone, Features
 # The options that only some backbones have, by the backbones that have them.
 _OPTIONS = {
     ("embedding",): ("mobilefacenet",),
+    ("widths",): ("fast",),
     ("last_pool",): ("vgg11", "vgg16", "vgg19"),
     ("norm", "cbam", "dense", "involution"): ("vgg11_bn", "vgg16_bn", "vgg19_bn"),
 }
@@ -28,6 +29,7 @@ class Architecture:
 
     backbone: str = "mobilefacenet"
     embedding: int = 512
+    widths: tuple[int, ...] = (32, 96, 192, 256)
     last_pool: bool = True
     norm: str = "batch"
     cbam: bool = False
@@ -49,11 +51,12 @@ class Architecture:
         require_one_of("model.backbone", self.backbone, BACKBONES)
         require_one_of("model.norm", self.norm, vgg.NORMS)
         require_one_of("model.branch", self.branch, ["none", *branch.VARIANTS])
-        require_one_of("model.neck", self.neck, ["pool", "separable", "mlp"])
+        require_one_of("model.neck", self.neck, ["pool", "max", "separable", "mlp"])
         require_one_of("model.head", self.head, ["linear", "cosine", "graph"])
         require_range("model.dropout", self.dropout, 0, 0.99)
         for key in ("embedding", "branch_features", "graph_features", "graph_layers"):
             require_range(f"model.{key}", getattr(self, key), 1)
+        require_range("each of model.widths", min(self.widths, default=0), 1)
         additions = [
             key for key in ("norm", "cbam", "dense", "involution") if getattr(self, key) != getattr(Architecture, key)
         ]
@@ -133,10 +136,12 @@ class Network(nn.Module):
     @nn.nowrap
     def _neck(self, x: Array, train: bool) -> Array:
         if self.architecture.neck == "mlp":
-            x = x.reshape(len(x), -1)
+            x = x.reshape(x.shape[0], -1)
             for i in range(2):
                 x = nn.relu(nn.Dense(4096, dtype=x.dtype, name=f"neck{i}")(Dropout(0.5 * i)(x, train=train)))
             return x.astype(jnp.float32)
+        if self.architecture.neck == "max":
+            return x.astype(jnp.float32).max((1, 2))
         if self.architecture.neck == "separable":
             x = Separable(512, name="neck")(x, train=train)
         return x.astype(jnp.float32).mean((1, 2))

@@ -2,10 +2,12 @@
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from fer_jax.errors import UserError, require_one_of, require_range
+from fer_jax.framing import Framing
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,12 +23,20 @@ class Preprocessing:
     views: str = "center"
 
     def __post_init__(self) -> None:
-        require_range("input.size", self.size, 8, 1024)
-        require_range("input.crop", self.crop, 0, self.size)
-        require_one_of("input.channels", self.channels, (1, 3))
+        require_range("input.crop", self.crop, 0, self.framing.size)
         require_one_of("input.views", self.views, ("center", "mirror", "ten"))
         if {len(self.mean), len(self.std)} - {1, self.channels} or min(self.std) <= 0:
             raise UserError(f"input.mean and input.std take 1 or {self.channels} numbers each, with std above 0")
+
+    @property
+    def framing(self) -> Framing:
+        return Framing(self.size, self.channels, self.equalize)
+
+    @property
+    def batch_size(self) -> int:
+        """Faces to score at once on a device. On a CPU, a batch whose maps stay in the cache is the fastest."""
+        pixels = 100_000 if jax.default_backend() == "cpu" else 3_000_000
+        return 2 ** min(max((pixels // self.side**2 - 1).bit_length(), 2), 8)
 
     @property
     def side(self) -> int:

@@ -68,8 +68,8 @@ def find(backbone: str, source: str) -> Pretrained:
     if not path.is_file():
         if source.endswith(".safetensors") or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source):
             raise UserError(f"model.weights: {source} is neither a file nor a hub name such as timm/vgg16.tv_in1k")
-        hub.download(source, "config.json", "model.weights")
-        path = hub.download(source, "model.safetensors", "model.weights")
+        hub.download(source, "config.json", "--config.model.weights")
+        path = hub.download(source, "model.safetensors", "--config.model.weights")
     mean, std = _SYMMETRIC if backbone in ("googlenet", "inception_v3", "mobilenet", "xception") else _IMAGENET
     beside = path.with_name("config.json")
     stated = files.read_json(beside).get("pretrained_cfg", {}) if beside.is_file() else {}

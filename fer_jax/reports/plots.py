@@ -3,16 +3,18 @@
 import contextlib
 import io
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
+from PIL import Image
 
 from fer_jax import files
+from fer_jax.reports import fonts
 
 _STYLE: Any = {
     "text.parse_math": False,
@@ -37,8 +39,10 @@ _turn = threading.Lock()
 
 
 @contextlib.contextmanager
-def _figure(width: float, height: float) -> Iterator[Figure]:
-    with _turn, matplotlib.rc_context(_STYLE):
+def _figure(width: float, height: float, texts: Iterable[str] = ()) -> Iterator[Figure]:
+    """`texts` are the user's, and choose the fonts."""
+    families = dict.fromkeys(["DejaVu Sans", *(fonts.family(text) for text in texts if not text.isascii())])
+    with _turn, matplotlib.rc_context(_STYLE | {"font.family": list(families)}):
         yield Figure((width, height), layout="constrained")
 
 
@@ -86,7 +90,7 @@ def importance(layers: Mapping[str, float]) -> bytes:
 
 def sweep(path: Path, key: str, values: Sequence[str], lines: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
     """Accuracy against a swept value, with the spread over seeds. Values are evenly spaced."""
-    with _figure(6.5, 3.8) as figure, files.replacing(path) as draft:
+    with _figure(6.5, 3.8, [*values, *lines]) as figure, files.replacing(path) as draft:
         axes = figure.add_subplot(xlabel=key, ylabel="accuracy")
         for label, points in lines.items():
             means, spreads = ([point.get(name) or 0 for point in points] for name in ("mean", "spread"))
@@ -103,9 +107,46 @@ def sweep(path: Path, key: str, values: Sequence[str], lines: Mapping[str, Seque
 def contact_sheet(path: Path, rows: Mapping[str, np.ndarray]) -> None:
     """A row of uint8 faces for each name."""
     columns = max(map(len, rows.values()))
-    with _figure(2 + 0.7 * columns, 0.2 + 0.7 * len(rows)) as figure, files.replacing(path) as draft:
+    with _figure(2 + 0.7 * columns, 0.2 + 0.7 * len(rows), rows) as figure, files.replacing(path) as draft:
         for axes, (name, faces) in zip(figure.subplots(len(rows), squeeze=False)[:, 0], rows.items(), strict=True):
             axes.imshow(np.hstack(list(faces)).squeeze(), cmap="gray", vmin=0, vmax=255)
             axes.set(xlim=(-0.5, columns * faces.shape[2] - 0.5), xticks=[], yticks=[], frame_on=False)
             axes.set_ylabel(name, rotation=0, ha="right", va="center")
         figure.savefig(draft, dpi=120)
+
+
+def timeline(path: Path, times: np.ndarray, faces: Mapping[str, np.ndarray], classes: Sequence[str]) -> None:
+    """Each face's [times, classes] probabilities, which are NaN where it was not seen."""
+    height = max(0.6 + 2 * len(faces), 0.22 * len(classes))
+    with _figure(9, height, classes) as figure, files.replacing(path) as draft:
+        panels = figure.subplots(len(faces), sharex=True, squeeze=False)[:, 0]
+        for axes, (name, probabilities) in zip(panels, faces.items(), strict=True):
+            lines = axes.plot(times, probabilities, ".-", markersize=2, linewidth=1.3)
+            axes.set(ylabel=name, ylim=(-0.02, 1.02))
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+        panels[-1].set_xlabel("seconds")
+        figure.legend(lines, classes, loc="outside right upper")
+        figure.savefig(draft, dpi=130)
+
+
+class Panel(NamedTuple):
+    picture: Image.Image
+    caption: str
+    heat: np.ndarray | None = None
+
+
+def heat_sheet(path: Path, titles: Sequence[str], rows: Sequence[Sequence[Panel]]) -> None:
+    """A grid of pictures, each under its heat map if it has one."""
+    texts = [*titles, *(panel.caption for row in rows for panel in row)]
+    with _figure(1.9 * len(titles), 0.4 + 2.05 * len(rows), texts) as figure, files.replacing(path) as draft:
+        grid = figure.subplots(len(rows), len(titles), squeeze=False)
+        for axes, panel in zip(grid.flat, (panel for row in rows for panel in row), strict=True):
+            axes.imshow(panel.picture, cmap="gray", vmin=0, vmax=255, extent=(0, 1, 0, 1))
+            if panel.heat is not None:
+                axes.imshow(
+                    panel.heat, "turbo", vmin=0, vmax=1, alpha=0.45, interpolation="bilinear", extent=(0, 1, 0, 1)
+                )
+            axes.set(xticks=[], yticks=[], frame_on=False, xlabel=panel.caption)
+        for axes, title in zip(grid[0], titles, strict=True):
+            axes.set_title(title, fontsize=8)
+        figure.savefig(draft, dpi=130)

@@ -14,14 +14,13 @@ from fer_jax.errors import UserError, require_one_of
 from fer_jax.models import Model
 from fer_jax.reports import results as reports
 from fer_jax.training import devices, scoring
-from fer_jax.training.settings import framing
 
 
 def evaluate(model: Model, source: Source, output: Path, wanted: Sequence[str] = ()) -> dict[str, Any]:
     """Scores the `wanted` splits; by default all but train. Images of classes that the model lacks are left out."""
     if (output / "config.json").exists() or (output / "model.json").exists():
         raise UserError(f"{output} is a run or model folder, whose files would be replaced; choose another --output")
-    job = Job(source, framing(model.blueprint.preprocessing), "PATH")
+    job = Job(source, model.blueprint.preprocessing.framing, "PATH")
     job.require_outside(output)
     faces = job.load()
     parts = splits.published(faces)

@@ -1,5 +1,6 @@
 """Stage 1: a run folder of its own, named by its settings and data, and shared by every run that asks for it."""
 
+import functools
 import itertools
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +18,7 @@ from fer_jax.progress import log
 from fer_jax.reports import results as reports
 from fer_jax.training import anchor, devices, folder, start
 from fer_jax.training.loop import Loop
-from fer_jax.training.settings import Settings, framing
+from fer_jax.training.settings import Settings
 from fer_jax.training.verification import Verification
 
 
@@ -30,7 +31,7 @@ class FirstStage:
             self.settings = Settings.of(config)
         except UserError as error:
             raise UserError(f"pretrain.{str(error).removeprefix('train.')}") from None
-        self.job = Job(self.settings.source, framing(self.settings.preprocessing), "pretrain.data.path")
+        self.job = Job(self.settings.source, self.settings.preprocessing.framing, "pretrain.data.path")
         self.pairs = Path(config["pairs"]).expanduser() if config["pairs"] else None
         if self.pairs and not self.pairs.is_file():
             raise UserError(f"pretrain.pairs: no file at {self.pairs}")
@@ -53,10 +54,18 @@ class FirstStage:
             "data": self.faces.digest,
             "pairs": self.verification and self.verification.digest,
             "start": self.weights and files.file_digest(self.weights.path),
+            **start.teacher_input(self.settings),
         }
         self.config = {**self.config, "inputs": inputs}
+        prefix = f"stage1-{self.faces.facts()['format']}-"
+        # A folder from before a key existed has another name for the same settings.
+        self.config = folder.recorded_form(self.config, home.glob(f"{prefix}*/config.json"))
         self.digest = files.digest(folder.identity(self.config))
-        self.folder = home / f"stage1-{self.faces.facts()['format']}-{self.digest[:10]}"
+        self.folder = home / f"{prefix}{self.digest[:10]}"
+
+    @functools.cached_property
+    def trained_on(self) -> set[str]:
+        return splits.contents(self.faces, self.splits["train"])
 
     def run(self, group: devices.Devices) -> Path:
         """Gives the finished model folder."""
@@ -87,7 +96,9 @@ class FirstStage:
             log.info("Stage 1: verification accuracy %.1f%%", 100 * results["verification"]["accuracy"])
         if devices.is_writer():
             model_folder.save(
-                Model(blueprint, fitted.variables, faces.facts()["detector"]), self.folder / "model", stored
+                Model(blueprint, fitted.variables, faces.facts()["detector"], faces.aligned),
+                self.folder / "model",
+                stored,
             )
             reports.write(self.folder, faces, faces.classes, {}, results, fitted.history)
         devices.anywhere(False)

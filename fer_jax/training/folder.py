@@ -3,7 +3,7 @@
 import contextlib
 import json
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import filelock
 from flax import traverse_util
 
 from fer_jax import files
+from fer_jax.config import base
 from fer_jax.errors import UserError
 from fer_jax.progress import log
 from fer_jax.training import devices
@@ -20,7 +21,15 @@ RUNTIME_KEYS = ("train.devices", "train.stream", "train.checkpoint_seconds")
 """Keys that change how a run goes, and not what it computes."""
 
 # Files are compared by their content, under "inputs", so that they may move.
-_PLACE_KEYS = ("data.path", "data.detector_path", "data.ferplus_pixels", "model.weights", "model.triples", "pairs")
+_PLACE_KEYS = (
+    "loss.teacher",
+    "data.path",
+    "data.detector_path",
+    "data.ferplus_pixels",
+    "model.weights",
+    "model.triples",
+    "pairs",
+)
 
 
 def identity(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,17 +45,33 @@ def read_config(folder: Path) -> dict[str, Any]:
     return config
 
 
+def _changes(recorded: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """Both values of each key that differs. A key that the record lacks had its default then."""
+    before = identity(base().to_dict()) | identity(recorded)
+    return {key: (before.get(key), now) for key, now in sorted(identity(config).items()) if before.get(key) != now}
+
+
+def recorded_form(config: Mapping[str, Any], records: Iterable[Path]) -> Mapping[str, Any]:
+    """The first of some `config.json` files that describes this same run; or else `config`."""
+    for path in sorted(records):
+        with contextlib.suppress(UserError):
+            if not _changes(recorded := read_config(path.parent), config):
+                return recorded
+    return config
+
+
 def _refuse_other_use(folder: Path, config: Mapping[str, Any]) -> None:
     contents = {path.name for path in folder.iterdir() if not path.name.startswith(".")} if folder.exists() else set()
     if contents and "config.json" not in contents:
         raise UserError(f"{folder} holds files that are not a run's; choose another --workdir")
     if contents:
-        before, now = identity(read_config(folder)), identity(config)
-        changed = [key for key in sorted(before.keys() & now.keys()) if before[key] != now[key]]
+        changed = _changes(read_config(folder), config)
         # A config alone is all that is left of a run that was refused before it trained.
         if changed and len(contents) > 1:
             settings = [
-                f"{key} was {before[key]!r}, and is now {now[key]!r}" for key in changed if "inputs." not in key
+                f"{key} was {before!r}, and is now {now!r}"
+                for key, (before, now) in changed.items()
+                if "inputs." not in key
             ]
             reasons = settings or [f"the {key.removeprefix('inputs.')} has changed since" for key in changed]
             raise UserError("\n  ".join([f"{folder} holds a different run; choose another --workdir.", *reasons]))

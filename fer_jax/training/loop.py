@@ -1,6 +1,7 @@
 """The training loop."""
 
 import contextlib
+import dataclasses
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from fer_jax.models import Blueprint
 from fer_jax.progress import Progress, log
 from fer_jax.training import anchor as anchors
 from fer_jax.training import devices, scoring, stop
+from fer_jax.training import teacher as teachers
 from fer_jax.training.checkpoints import Checkpoints
 from fer_jax.training.folder import MetricsLog
 from fer_jax.training.objective import Objective
@@ -57,7 +59,8 @@ def _mean_loss(objective: Objective, logits: Array, labels: Array) -> Array:
 
 
 def _variables(state: State) -> PyTree:
-    return {"params": state.params, "batch_stats": state.batch_stats}
+    """Those that are scored and kept."""
+    return state.average or state.variables
 
 
 class Loop:
@@ -79,7 +82,14 @@ class Loop:
         training, on_cpu = settings.training, jax.default_backend() == "cpu"
         precision = training.precision.replace("auto", "float32" if on_cpu else "bfloat16")
         parts = settings.augmentation, settings.objective, settings.optimizer
-        self.recipe = Recipe(blueprint, *parts, precision, tracks_importance)
+        objective, teacher, taught = settings.objective, None, None
+        if objective.teacher:
+            teacher, taught = teachers.load(objective.teacher, faces.classes, blueprint.preprocessing)
+        self.recipe = Recipe(blueprint, *parts, precision, tracks_importance, training.average, teacher)
+        weights = objective.class_weights(faces.labels[splits["train"]], len(faces.classes))
+        self.aids = devices.replicate(
+            {"class_weights": weights if objective.balance else None, "teacher": taught}, mesh
+        )
         self.steps_per_epoch = training.steps_per_epoch or -(-len(splits["train"]) // training.batch_size)
         self.total_steps = training.epochs * self.steps_per_epoch
 
@@ -145,7 +155,7 @@ class Loop:
             for steps, (images, targets) in zip(runs, self.feed.chunks(runs), strict=True):
                 numbers = steps.start + np.arange(self.capacity)
                 fractions = (numbers / self.total_steps).astype(np.float32)
-                controls = Controls(key, self._rates(numbers), fractions, strength, *(self.anchor or ()))
+                controls = Controls(key, self._rates(numbers), fractions, strength, *(self.anchor or ()), **self.aids)
                 self.state, failed = dispatch(
                     self.state, self.feed.pool, images, targets, controls, np.int32(len(steps))
                 )
@@ -179,9 +189,12 @@ class Loop:
                 name: float(value) for name, value in anchors.measure(self.state.params, self.anchor, *pulls).items()
             }
         if (held_out := self.splits.get("validation")) is not None:
-            logits = scoring.view_outputs(
-                self.recipe.blueprint, _variables(self.state), self.faces, held_out, self.mesh
-            )
+            blueprint = self.recipe.blueprint
+            if self.best is None and settings.schedule.schedule != "plateau":
+                # Nothing is decided on this figure, and ten views would cost a third of the epoch.
+                one_view = dataclasses.replace(blueprint.preprocessing, views="center")
+                blueprint = dataclasses.replace(blueprint, preprocessing=one_view)
+            logits = scoring.view_outputs(blueprint, _variables(self.state), self.faces, held_out, self.mesh)
             logits, labels = logits.mean(0), self.faces.labels[held_out]
             line["validation_loss"] = float(_mean_loss(settings.objective, logits, labels))
             line["validation_accuracy"] = float((logits.argmax(-1) == labels).mean())

@@ -8,6 +8,7 @@ import optax
 from jax.typing import ArrayLike
 
 from fer_jax.errors import require_one_of, require_range
+from fer_jax.training.muon import muon
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,21 +19,30 @@ class Optimizer:
     momentum: float = 0.9
     weight_decay: float = 5e-4
     clip: float = 0.0
+    adam_share: float = 0.05
 
     def __post_init__(self) -> None:
-        require_one_of("optimizer.name", self.name, ("sgd", "adam"))
+        require_one_of("optimizer.name", self.name, ("sgd", "adam", "muon"))
         require_range("optimizer.momentum", self.momentum, 0, 0.9999)
         require_range("optimizer.weight_decay", self.weight_decay, 0)
         require_range("optimizer.clip", self.clip, 0)
+        require_range("optimizer.adam_share", self.adam_share, 0)
 
     def build(self, rate: ArrayLike) -> optax.GradientTransformation:
         """In PyTorch's order: clip by value, add the decay, apply momentum, scale by the rate."""
         return optax.chain(
             optax.clip(self.clip) if self.clip else optax.identity(),
             optax.add_decayed_weights(self.weight_decay) if self.weight_decay else optax.identity(),
-            # The papers that use Adam used Keras, whose epsilon this is.
-            optax.sgd(rate, self.momentum) if self.name == "sgd" else optax.adam(rate, self.momentum, eps=1e-7),
+            self._rule(rate),
         )
+
+    def _rule(self, rate: ArrayLike) -> optax.GradientTransformation:
+        if self.name == "sgd":
+            return optax.sgd(rate, self.momentum)
+        if self.name == "adam":
+            # The papers that use Adam used Keras, whose epsilon this is.
+            return optax.adam(rate, self.momentum, eps=1e-7)
+        return muon(rate, self.momentum, self.adam_share * rate)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +59,7 @@ class Schedule:
     patience: int = 10
 
     def __post_init__(self) -> None:
-        require_one_of("optimizer.schedule", self.schedule, ("constant", "cosine", "steps", "plateau"))
+        require_one_of("optimizer.schedule", self.schedule, ("constant", "cosine", "linear", "steps", "plateau"))
         require_range("optimizer.rate", self.rate, 0)
         for key in ("warmup", "drop_factor"):
             require_range(f"optimizer.{key}", getattr(self, key), 0, 1)
@@ -61,6 +71,8 @@ class Schedule:
         factor = np.ones(len(steps))
         if self.schedule == "cosine":
             factor = (1 + np.cos(np.pi * steps / total)) / 2
+        elif self.schedule == "linear":
+            factor = 1 - steps / total
         elif self.schedule == "steps":
             # Drops are stated for a run of `drop_span` epochs, and keep their place in a run of any length.
             epochs = steps * self.drop_span // total

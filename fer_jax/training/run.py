@@ -1,5 +1,6 @@
 """A run: its data, its first stage if it has one, and one training or a cross-validation."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
 from fer_jax import files
 from fer_jax.data import splits
@@ -17,11 +19,12 @@ from fer_jax.models import Blueprint, Model, pretrained
 from fer_jax.models import folder as model_folder
 from fer_jax.progress import log
 from fer_jax.reports import folds as fold_reports
+from fer_jax.reports import metrics
 from fer_jax.reports import results as reports
 from fer_jax.training import anchor, devices, folder, scoring, start, stop
 from fer_jax.training.first_stage import FirstStage
 from fer_jax.training.loop import Loop
-from fer_jax.training.settings import Settings, first_stage_config, framing
+from fer_jax.training.settings import Settings, first_stage_config
 
 
 class Run:
@@ -38,11 +41,11 @@ class Run:
         settings, first_config, earlier = self.settings, first_stage_config(config), config["pretrain"]["model"]
         if settings.penalty.strength and not (first_config or earlier):
             raise UserError("importance.strength needs a first stage: set pretrain.data.path, or the strength to 0")
-        job = Job(settings.source, framing(settings.preprocessing))
+        job = Job(settings.source, settings.preprocessing.framing)
         job.require_outside(workdir)
         self.origin: pretrained.Pretrained | Path | None = None
         if earlier:
-            self.origin = model_folder.locate(Path(earlier).expanduser())
+            self.origin = model_folder.locate(earlier)
         elif config["model"]["weights"]:
             if settings.preprocessing.channels != 3:
                 raise UserError("model.weights are for colour images; set input.channels=3")
@@ -64,6 +67,7 @@ class Run:
             "data": self.faces.digest,
             "start": self.first.digest if self.first else origin and files.file_digest(origin),
             "graph": files.digest(settings.architecture.triples),
+            **start.teacher_input(settings),
         }
         self.config = {**config, "inputs": inputs}
 
@@ -106,8 +110,7 @@ class Run:
 
     def _trained_on(self, division: splits.Splits) -> set[str]:
         """The images of either stage, so that a test image that stage 1 saw counts as a copy too."""
-        earlier = splits.contents(self.first.faces, self.first.splits["train"]) if self.first else set()
-        return earlier | splits.contents(self.faces, division["train"])
+        return splits.contents(self.faces, division["train"]).union(self.first.trained_on if self.first else ())
 
     def _train(self, place: Path, division: splits.Splits, group: devices.Devices) -> None:
         if devices.anywhere(stop.requested.is_set())[0]:
@@ -124,11 +127,20 @@ class Run:
             )  # fmt: skip
         fitted = Loop(place, settings, blueprint, variables, faces, division, mesh, tie).run()
 
-        score = functools.partial(scoring.score, blueprint, fitted.variables, faces, mesh=mesh)
+        # Scored as they will be stored, so that the saved model gives the same figures.
+        variables = optax.tree.cast(model_folder.as_stored(fitted.variables, settings.training.store), jnp.float32)
+        if settings.training.calibrate:
+            held_out = scoring.score(blueprint, variables, faces, division["validation"], mesh)
+            blueprint = dataclasses.replace(blueprint, temperature=metrics.best_temperature(held_out))
+            results["temperature"] = blueprint.temperature
+        score, seen_images = (
+            functools.partial(scoring.score, blueprint, variables, faces, mesh=mesh),
+            self._trained_on(division),
+        )
         scores = {
-            name: score(part, trained_on=self._trained_on(division))
+            name: score(part, trained_on=seen_images)
             for name, part in division.items()
-            if name != "train"
+            if name == "validation" or (name == "test" and settings.training.score_test)
         }
         suspects = None
         if settings.objective.name == "gated_focal":
@@ -142,7 +154,8 @@ class Run:
             "stage1": self.first and self.first.folder.name,
         }
         if devices.is_writer():
-            model_folder.save(Model(blueprint, fitted.variables, faces.facts()["detector"]), place / "model")
+            model = Model(blueprint, variables, faces.facts()["detector"], faces.aligned)
+            model_folder.save(model, place / "model", store=settings.training.store)
             reports.write(place, faces, faces.classes, scores, results, fitted.history, suspects)
         devices.anywhere(False)
 

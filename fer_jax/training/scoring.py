@@ -34,9 +34,7 @@ def view_outputs(
     embedding: bool = False,
 ) -> np.ndarray:
     """Logits or embeddings as [views, positions, values]. `variables` are on every device of the mesh."""
-    # On a CPU, a batch whose maps stay in the cache is faster than a large one.
-    pixels = 100_000 if jax.default_backend() == "cpu" else 3_000_000
-    batch_size = mesh.size * int(np.clip(pixels // blueprint.preprocessing.side**2, 4, 256))
+    batch_size = mesh.size * blueprint.preprocessing.batch_size
     run, sharding = _compiled(blueprint, mesh, embedding), jax.NamedSharding(mesh, jax.P(BATCH_AXIS))
 
     outputs: list[Array | np.ndarray] = []

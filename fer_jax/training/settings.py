@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 from fer_jax.data import triples
 from fer_jax.data.augment import Augmentation
-from fer_jax.data.prepare import Framing
 from fer_jax.data.source import Source
 from fer_jax.data.splits import Protocol
 from fer_jax.errors import UserError, require_one_of, require_range
@@ -27,6 +26,10 @@ class Training:
     batch_size: int = 32
     steps_per_epoch: int = 0
     select: str = "last"
+    average: float = 0.0
+    calibrate: bool = False
+    store: str = "float32"
+    score_test: bool = True
     precision: str = "auto"
     devices: int = 0
     stream: str = "auto"
@@ -37,6 +40,8 @@ class Training:
         require_range("train.batch_size", self.batch_size, 2)
         for key in ("steps_per_epoch", "devices", "checkpoint_seconds"):
             require_range(f"train.{key}", getattr(self, key), 0)
+        require_range("train.average", self.average, 0, 0.99999)
+        require_one_of("train.store", self.store, ("float32", "float16"))
         require_one_of("train.select", self.select, ("last", "best"))
         require_one_of("train.precision", self.precision, ("auto", "float32", "bfloat16"))
         require_one_of("train.stream", self.stream, ("auto", "always", "never"))
@@ -60,10 +65,6 @@ def section(kind: type[T], values: Mapping[str, Any]) -> T:
     """The settings of one kind, from a config section that may hold others too."""
     names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
     return kind(**{name: as_tuples(value) for name, value in values.items() if name in names})
-
-
-def framing(preprocessing: Preprocessing) -> Framing:
-    return Framing(preprocessing.size, preprocessing.channels, preprocessing.equalize)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,12 +114,16 @@ def first_stage_config(config: Mapping[str, Any]) -> dict[str, Any] | None:
     if first["model"] or not first["data"]["path"] or first["epochs"] == 0:
         return None
     head = {key: getattr(Architecture, key) for key in ("head", "graph_features", "graph_layers")}
-    training = {"epochs": first["epochs"], "batch_size": first["batch_size"], "steps_per_epoch": 0, "select": "last"}
+    training = {
+        "epochs": first["epochs"],
+        "batch_size": first["batch_size"],
+    }
+    shared = {key: config["train"][key] for key in ("precision", "devices", "stream", "checkpoint_seconds")}
     return {
         **{key: first[key] for key in ("seed", "augment", "loss", "optimizer", "pairs", "pairs_folds")},
         "data": {**first["data"], "test": 0.0},
         "input": {**config["input"], "views": "center"},
         "model": {**config["model"], **head, "triples": ""},
-        "train": {**config["train"], **training},
+        "train": dataclasses.asdict(Training()) | shared | training,
         "importance": {},
     }

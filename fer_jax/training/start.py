@@ -8,12 +8,14 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
+from fer_jax import files
 from fer_jax.data.packed import FaceSet
 from fer_jax.data.splits import Splits
 from fer_jax.errors import UserError
-from fer_jax.models import Blueprint, folder, tensors
+from fer_jax.models import Blueprint, Preprocessing, folder, tensors
 from fer_jax.models.pretrained import Pretrained
 from fer_jax.training import anchor as anchors
+from fer_jax.training import teacher
 from fer_jax.training.settings import Settings
 
 
@@ -30,10 +32,20 @@ def check(settings: Settings, faces: FaceSet, splits: Splits) -> None:
         raise UserError(f"{path}: training needs two classes or more, and has only {faces.classes[classes[0]]}")
     if settings.schedule.schedule == "plateau" and "validation" not in splits:
         raise UserError(f"{path} has no validation split, which the plateau schedule needs; set data.validation=0.1")
+    if settings.training.calibrate and "validation" not in splits:
+        raise UserError(f"{path} has no validation split, which train.calibrate needs; set data.validation=0.1")
+    if objective.teacher:
+        teacher.load(objective.teacher, faces.classes, settings.preprocessing)
     if faces.targets.ndim > 1 and objective.name != "cross_entropy":
         raise UserError(f"vote distributions need loss.name=cross_entropy, not {objective.name}")
     if len(objective.alpha) not in (1, len(faces.classes)):
         raise UserError(f"loss.alpha takes one number, or one for each of {', '.join(faces.classes)}")
+
+
+def teacher_input(settings: Settings) -> dict[str, str]:
+    """The teacher's entry among a run's inputs, if it has one."""
+    path = settings.objective.teacher
+    return {"teacher": files.file_digest(folder.locate(path) / "weights.safetensors")} if path else {}
 
 
 def _body(variables: PyTree) -> dict[str, np.ndarray]:
@@ -42,16 +54,19 @@ def _body(variables: PyTree) -> dict[str, np.ndarray]:
 
 def begin(settings: Settings, classes: tuple[str, ...], origin: Pretrained | Path | None) -> Start:
     """`origin` is a checkpoint, or a model folder, whose head is left behind. Either brings its normalisation."""
-    earlier = folder.load(origin) if isinstance(origin, Path) else None
-    preprocessing = settings.preprocessing
-    if scaling := earlier.blueprint.preprocessing if earlier else origin if isinstance(origin, Pretrained) else None:
-        preprocessing = dataclasses.replace(preprocessing, mean=scaling.mean, std=scaling.std)
-    blueprint = Blueprint(settings.architecture, preprocessing, classes)
-    variables = jax.device_get(blueprint.initialize(jax.random.key(settings.seed)))
+
+    def fresh(scaling: Pretrained | Preprocessing) -> tuple[Blueprint, PyTree]:
+        preprocessing = dataclasses.replace(settings.preprocessing, mean=scaling.mean, std=scaling.std)
+        blueprint = Blueprint(settings.architecture, preprocessing, classes)
+        return blueprint, jax.device_get(blueprint.initialize(jax.random.key(settings.seed)))
+
+    if origin is None:
+        return Start(*fresh(settings.preprocessing))
     if isinstance(origin, Pretrained):
+        blueprint, variables = fresh(origin)
         return Start(blueprint, origin.load_into(variables))
-    if origin is None or earlier is None:
-        return Start(blueprint, variables)
+    earlier = folder.load(origin)
+    blueprint, variables = fresh(earlier.blueprint.preprocessing)
     body = _body(earlier.variables)
     tensors.require_match(origin, jax.tree.map(np.shape, body), jax.tree.map(np.shape, _body(variables)))
     variables = {"batch_stats": {}, **tensors.unflatten(tensors.flatten(variables) | body)}

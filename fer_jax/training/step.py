@@ -12,12 +12,13 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, PyTree
 
-from fer_jax import importance
+from fer_jax import importance, losses
 from fer_jax.data.augment import Augmentation
 from fer_jax.layers.basic import BATCH_AXIS, axis_size, example_keys
 from fer_jax.models import Blueprint
 from fer_jax.training.objective import Objective
 from fer_jax.training.optimizer import Optimizer
+from fer_jax.training.teacher import Teacher
 
 
 class Totals(NamedTuple):
@@ -39,6 +40,12 @@ class State(NamedTuple):
     totals: Totals
     failed: Array
     """The first step whose loss was not finite, counted from 1; or 0."""
+    average: PyTree = None
+    """The running average of `variables`, if one is kept."""
+
+    @property
+    def variables(self) -> PyTree:
+        return {"params": self.params, "batch_stats": self.batch_stats}
 
 
 class Controls(NamedTuple):
@@ -50,6 +57,20 @@ class Controls(NamedTuple):
     strength: ArrayLike = 0.0
     anchor: PyTree = None
     importance: PyTree = None
+    class_weights: ArrayLike | None = None
+    teacher: PyTree = None
+
+
+def _labels(targets: Array) -> Array:
+    return targets if targets.ndim == 1 else targets.argmax(-1)
+
+
+def _neighbours(x: Array) -> Array:
+    """Each example's successor in the whole batch, which is shuffled, wherever the devices divide it."""
+    count, first = axis_size(BATCH_AXIS), x[:1]
+    if count > 1:
+        first = lax.ppermute(first, BATCH_AXIS, [((i + 1) % count, i) for i in range(count)])
+    return jnp.concatenate([x[1:], first])
 
 
 def _training_only(
@@ -76,6 +97,8 @@ class Recipe:
     optimizer: Optimizer = dataclasses.field(default_factory=Optimizer)
     precision: str = "float32"
     tracks_importance: bool = False
+    average: float = 0.0
+    teacher: Teacher | None = None
 
     @property
     def has_graph_task(self) -> bool:
@@ -101,26 +124,33 @@ class Recipe:
         params = variables["params"]
         graph_state = self._graph_optimizer(0.0).init(params["head"]) if self.has_graph_task else None
         zero, opt_state = jnp.zeros((), jnp.int32), self._optimizer(0.0).init(params)
-        return State(zero, params, variables["batch_stats"], opt_state, graph_state, self.zero_totals(), zero)
+        state = State(zero, params, variables["batch_stats"], opt_state, graph_state, self.zero_totals(), zero)
+        return state._replace(average=jax.tree.map(jnp.copy, state.variables)) if self.average else state
 
     def step(self, state: State, images: Array, targets: Array, controls: Controls) -> State:
         """One update, from this device's share of a batch of uint8 faces and their labels or distributions."""
         preprocessing = self.blueprint.preprocessing
         augment_key, dropout_key, graph_key = jax.random.split(jax.random.fold_in(controls.key, state.step), 3)
         augment = functools.partial(self.augmentation, side=preprocessing.side, progress=controls.progress)
-        x = preprocessing.normalize(jax.vmap(augment)(example_keys(augment_key, len(images)), images))
-        labels = targets if targets.ndim == 1 else targets.argmax(-1)
+        keys = example_keys(augment_key, len(images))
+        pixels, labels = jax.vmap(augment)(keys, images), _labels(targets)
+        aims: list[tuple[ArrayLike, Array]] = [(1.0, targets)]
+        if self.augmentation.mixup:
+            share = jax.vmap(self.augmentation.mixup_share)(keys)
+            pixels += share[:, None, None, None] * (_neighbours(pixels) - pixels)
+            aims = [(1 - share, targets), (share, _neighbours(targets))]
+        taught = self.teacher and self.teacher.logits(controls.teacher, pixels, self.precision)
 
         def task_loss(params: PyTree) -> tuple[Array, tuple[PyTree, Totals]]:
             (logits, _), changed = self.blueprint.network.apply(
                 {"params": params, "batch_stats": state.batch_stats},
-                x.astype(self.precision),
+                preprocessing.normalize(pixels).astype(self.precision),
                 train=True,
                 rngs={"dropout": dropout_key},
                 mutable="batch_stats",
             )
             dropped = self.objective.dropped(logits, labels, controls.progress)
-            loss = jnp.where(dropped, 0, self.objective.ungated(logits, targets)).mean()
+            loss = jnp.where(dropped, 0, self._losses(logits, aims, taught, controls.class_weights)).mean()
             by_class = jnp.zeros(logits.shape[-1]).at[labels].add(dropped / len(labels))
             totals = Totals(loss, (logits.argmax(-1) == labels).mean(), jnp.zeros(()), by_class)
             return loss, (changed["batch_stats"], totals)
@@ -140,7 +170,26 @@ class Recipe:
             totals=optax.tree.add(state.totals, totals),
             failed=jnp.where((state.failed == 0) & ~jnp.isfinite(totals.loss), state.step + 1, state.failed),
         )
-        return self._graph_step(state, graph_key, controls.rate) if self.has_graph_task else state
+        if self.has_graph_task:
+            state = self._graph_step(state, graph_key, controls.rate)
+        if self.average:
+            # The early steps are forgotten sooner, or a short run would keep its random start.
+            rate = jnp.maximum(1 - self.average, 9 / (9 + state.step))
+            state = state._replace(average=optax.incremental_update(state.variables, state.average, rate))
+        return state
+
+    def _losses(
+        self, logits: Array, aims: list[tuple[ArrayLike, Array]], taught: Array | None, weights: ArrayLike | None
+    ) -> Array:
+        """Each example's loss against its targets, each with its share, and against the teacher."""
+        objective, total = self.objective, jnp.zeros(len(logits))
+        for share, targets in aims:
+            weight = 1 if weights is None else jnp.asarray(weights)[_labels(targets)]
+            total += share * weight * objective.ungated(logits, targets)
+        if taught is None:
+            return total
+        imitation = losses.distillation(logits, taught, objective.teacher_temperature)
+        return total + objective.teacher_weight * (imitation - total)
 
     def _graph_step(self, state: State, key: Array, rate: ArrayLike) -> State:
         """Paper 3's second task, after every few steps. Each device draws the same triples."""

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from fer_jax.layers.ops import channels, depthwise, narrow, winograd
+from fer_jax.layers.ops import channels, depthwise, halve, narrow, winograd
 from fer_jax.layers.ops.windows import Padding, Pair, patch_convolution, windows
 
 Maps = Float[Array, "batch height width channels"]
@@ -73,6 +73,8 @@ def max_pool(x: Maps, size: int = 2, stride: int = 2, padding: int = 0, ceil: bo
     """Max pooling with PyTorch's geometry. `ceil` keeps a last window that the map only partly fills."""
     rows, columns = ((padding, padding + (-(n + 2 * padding - size) % stride if ceil else 0)) for n in x.shape[1:3])
     if _rewritten():
+        if (size, stride, padding, x.shape[1] % 2, x.shape[2] % 2) == (2, 2, 0, 0, 0):
+            return halve.max_pool(x)
         candidates = windows(x, (size, size), stride, (rows, columns), fill=-jnp.inf)
         # A select, unlike a maximum, sends a tie's whole gradient to the first candidate, as XLA does.
         return functools.reduce(lambda best, other: jnp.where(other > best, other, best), candidates)

@@ -7,9 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from fer_jax.layers.ops.windows import Padding, stack_grid, windows
-
-_CACHED_VALUES = 700_000
+from fer_jax.layers.ops.windows import CACHED_VALUES, Padding, in_groups, stack_grid, windows
 
 
 def _padding(kernel: Array, dilation: int) -> Padding:
@@ -19,9 +17,7 @@ def _padding(kernel: Array, dilation: int) -> Padding:
 
 def _groups(x: Array, kernel: Array) -> Array:
     """The batch in groups whose products stay in the cache."""
-    fit = _CACHED_VALUES // (x[0, ..., 0].size * kernel[:, :, 0].size)
-    size = max(n for n in range(1, max(fit, 1) + 1) if len(x) % n == 0)
-    return x.reshape(-1, size, *x.shape[1:])
+    return in_groups(x, CACHED_VALUES // (x[0, ..., 0].size * kernel[:, :, 0].size))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))

@@ -1,14 +1,20 @@
 """Sliding windows as shifted slices, and convolution as their matrix product."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import lax
 from jaxtyping import Array
 
+T = TypeVar("T")
 Pair = tuple[int, int]
 Padding = tuple[Pair, Pair]
+
+CACHED_VALUES = 700_000
+"""How many float32 values an intermediate result may have and stay near the core."""
 
 
 def windows(x: Array, size: Pair, stride: int, padding: Padding, dilation: int = 1, fill: float = 0.0) -> list[Array]:
@@ -25,13 +31,19 @@ def windows(x: Array, size: Pair, stride: int, padding: Padding, dilation: int =
     ]
 
 
-def stored(compute: Callable[[], Array], kernel: Array) -> Array:
+def stored(compute: Callable[[], T], kernel: Array) -> T:
     """`compute()`, written to memory once, where XLA would work it out again inside each of its readers.
 
     JAX 0.10 drops an optimization barrier before it fuses, but cannot see through a conditional. The other
     branch is taken only for a NaN weight, which spoils the result anyway.
     """
-    return lax.cond(jnp.isnan(kernel.ravel()[0]), lambda: jnp.full_like(compute(), jnp.nan), compute)
+    return lax.cond(jnp.isnan(kernel.ravel()[0]), lambda: optax.tree.full_like(compute(), jnp.nan), compute)
+
+
+def in_groups(x: Array, most: int) -> Array:
+    """The batch as equal groups of at most `most` examples, on a new first axis."""
+    size = max(n for n in range(1, max(most, 1) + 1) if len(x) % n == 0)
+    return x.reshape(-1, size, *x.shape[1:])
 
 
 def stack_grid(taps: list[Array], columns: int, axis: int) -> Array:

@@ -9,9 +9,10 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array
 
-from fer_jax.layers.ops.windows import stack_grid, stored, windows
+from fer_jax.layers.ops.windows import CACHED_VALUES, in_groups, stack_grid, stored, windows
 
 # Small, well-spread points keep float32 errors near 1e-5 of the largest output. The last point is infinity.
 _POINTS = (0, 1, -1, 2, -0.5, 0.5, -2)
@@ -50,14 +51,24 @@ def _transformed_tiles(x: Array, tile: int, halo: int, transform: np.ndarray) ->
     return (transform @ tiles.reshape(size * size, -1)).reshape(len(transform), -1, x.shape[-1])
 
 
+def _transformed_kernel(kernel: Array, tile: int) -> Array:
+    return (_transforms(tile)[1] @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
+
+
+def _groups(x: Array, kernel: Array, tile: int) -> Array:
+    """The batch in groups whose tiles stay in the cache, yet are enough to repay reading a large kernel."""
+    inputs, outputs = kernel.shape[2:]
+    tiles = max(CACHED_VALUES // ((tile + 2) ** 2 * (inputs + outputs)), inputs * outputs // 128)
+    return in_groups(x, tiles // (-(-x.shape[1] // tile) * -(-x.shape[2] // tile)))
+
+
 def _multiply(tiles: Array, kernel: Array, tile: int, shape: tuple[int, ...]) -> Array:
-    of_output, of_kernel, _ = _transforms(tile)
     batch, height, width, _ = shape
     rows, columns = -(-height // tile), -(-width // tile)
-    products = tiles @ (of_kernel @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
-    y = (of_output.T @ products.reshape(len(products), -1)).reshape(tile, tile, batch, rows, columns, -1)
-    whole = (batch, rows * tile, columns * tile, -1)
-    return stored(lambda: y.transpose(2, 3, 0, 4, 1, 5).reshape(whole)[:, :height, :width], kernel)
+    y = (_transforms(tile)[0].T @ (tiles @ kernel).reshape(len(tiles), -1)).reshape(
+        tile, tile, batch, rows, columns, -1
+    )
+    return y.transpose(2, 3, 0, 4, 1, 5).reshape(batch, rows * tile, columns * tile, -1)[:, :height, :width]
 
 
 @jax.custom_vjp
@@ -69,8 +80,12 @@ def convolve(x: Array, kernel: Array) -> Array:
 @jax.jit
 def _forward(x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
     tile = _tile_size(x, kernel)
-    tiles = _transformed_tiles(x, tile, 1, _transforms(tile)[2])
-    return _multiply(tiles, kernel, tile, x.shape), (x, kernel)
+    transformed = _transformed_kernel(kernel, tile)
+
+    def one(group: Array) -> Array:
+        return _multiply(_transformed_tiles(group, tile, 1, _transforms(tile)[2]), transformed, tile, group.shape)
+
+    return stored(lambda: lax.map(one, _groups(x, kernel, tile)).reshape(*x.shape[:3], -1), kernel), (x, kernel)
 
 
 @jax.jit
@@ -78,11 +93,20 @@ def _backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array
     x, kernel = saved
     tile = _tile_size(x, kernel)
     of_output, of_kernel, of_input = _transforms(tile)
-    tiles = _transformed_tiles(gradient, tile, 1, of_input)
-    dx = _multiply(tiles, kernel[::-1, ::-1].swapaxes(2, 3), tile, x.shape)
-    # The flipped kernel's gradient reuses the same tiles, against the input cut without overlap.
-    products = jnp.einsum("pti,pto->pio", _transformed_tiles(x, tile, 0, of_output), tiles)
-    return dx, (of_kernel.T @ products.reshape(len(products), -1)).reshape(kernel.shape)[::-1, ::-1]
+    flipped = _transformed_kernel(kernel[::-1, ::-1].swapaxes(2, 3), tile)
+
+    def one(total: Array, group: tuple[Array, Array]) -> tuple[Array, Array]:
+        tiles = _transformed_tiles(group[1], tile, 1, of_input)
+        # The flipped kernel's gradient reuses the same tiles, against the input cut without overlap.
+        products = jnp.einsum("pti,pto->pio", _transformed_tiles(group[0], tile, 0, of_output), tiles)
+        return total + products, _multiply(tiles, flipped, tile, group[0].shape)
+
+    def both() -> tuple[Array, Array]:
+        groups = _groups(x, kernel, tile), _groups(gradient, kernel, tile)
+        total, dx = lax.scan(one, jnp.zeros_like(flipped).swapaxes(1, 2), groups)
+        return dx.reshape(x.shape), (of_kernel.T @ total.reshape(len(total), -1)).reshape(kernel.shape)[::-1, ::-1]
+
+    return stored(both, kernel)
 
 
 convolve.defvjp(_forward, _backward)

@@ -1,12 +1,13 @@
-"""Every backbone by name. All but MobileFaceNet and the BatchNorm VGGs have the layers of their usual weights."""
+"""Every backbone by name. All but ours, MobileFaceNet and the BatchNorm VGGs have the layers of their usual weights."""
 
 from collections.abc import Callable
 from functools import partial
 
-from fer_jax.models.backbones import inception, mobile, mobilefacenet, resnet, vgg
+from fer_jax.models.backbones import fast, inception, mobile, mobilefacenet, resnet, vgg
 from fer_jax.models.stages import Stages
 
 BACKBONES: dict[str, Callable[..., Stages]] = {
+    "fast": fast.fast,
     "mobilefacenet": mobilefacenet.mobilefacenet,
     "mobilefacenet_tiny": mobilefacenet.tiny,
     **{f"vgg{depth}": partial(vgg.vgg, depth) for depth in (11, 16, 19)},
