@@ -46,6 +46,7 @@ def base() -> ConfigDict:
     model = _defaults(Architecture) | {"weights": "", "triples": ""}
     del model["cosine_scale"]
     first = {"model": "", "seed": 0, "epochs": 20, "batch_size": 256, "pairs": "", "pairs_folds": 2}
+    first |= {"checkpoint": "", "continued_epochs": 1, "continued_rate": 0.003, "retention": False}
     config = ConfigDict(
         {
             "seed": 0,

@@ -82,6 +82,41 @@ def read(opt_state: optax.OptState) -> PyTree:
     return jax.tree.map(lambda total: jnp.maximum(total, 0), states[0].path_integral)
 
 
+def _mean_over_examples(
+    term: Callable[[Array], Array], function: Callable[..., Array], params: PyTree, examples: PyTree
+) -> PyTree:
+    def add(total: PyTree, example: PyTree) -> tuple[PyTree, None]:
+        gradient = jax.grad(function)(params, example)
+        return jax.tree.map(lambda t, g: t + term(g.astype(jnp.float32)), total, gradient), None
+
+    total, _ = jax.lax.scan(add, optax.tree.zeros_like(params, jnp.float32), examples)
+    return optax.tree.scale(1 / len(jax.tree.leaves(examples)[0]), total)
+
+
+def fisher(loss: Callable[[PyTree, PyTree], Array], params: PyTree, examples: PyTree) -> PyTree:
+    """The diagonal of the empirical Fisher information (Kirkpatrick et al. 2017): each gradient's mean square.
+
+    Args:
+        loss: `loss(params, example)` is one example's negative log likelihood, with the network in evaluation mode.
+        params: The trained parameters.
+        examples: A tree of arrays whose first axis counts examples. They are taken one at a time.
+    """
+    return _mean_over_examples(jnp.square, loss, params, examples)
+
+
+def mas(output: Callable[[PyTree, PyTree], Array], params: PyTree, examples: PyTree) -> PyTree:
+    """Memory-aware synapses (Aljundi et al. 2018): the mean absolute gradient of the output's squared norm.
+
+    It needs no labels. `output(params, example)` is the network in evaluation mode; the rest is as in `fisher`.
+    """
+    return _mean_over_examples(jnp.abs, lambda *inputs: jnp.square(output(*inputs)).sum(), params, examples)
+
+
+def uniform(params: PyTree) -> PyTree:
+    """Ones, which make the penalty L2-SP (Li et al. 2018): the control for whether importance matters."""
+    return optax.tree.ones_like(params, jnp.float32)
+
+
 def penalty(params: PyTree, anchor: PyTree, importance: PyTree) -> Float[Array, ""]:
     """Paper 1's equation 5: the sum of importance * (params - anchor)^2, with no factor of a half."""
     return _total(_map_tracked(lambda weight, p, a: weight * _difference(p, a) ** 2, importance, params, anchor))

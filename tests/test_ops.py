@@ -41,7 +41,9 @@ def test_depthwise(height, width, size, stride):
     assert_same_as_plain(lambda x, k: ops.convolve(x, k, stride, half), *inputs)
 
 
-@pytest.mark.parametrize("shape", [(1, 44, 44), (128, 22, 22), (64, 11, 11), (128, 5, 5), (64, 2, 2), (8, 7, 13)])
+@pytest.mark.parametrize(
+    "shape", [(1, 44, 44), (128, 22, 22), (64, 11, 11), (128, 5, 5), (64, 2, 2), (8, 7, 13), (96, 20, 20)]
+)
 def test_winograd(shape):
     x, kernel = random(*shape, 32), random(3, 3, 32, 48)
     assert ops.winograd.pays(x, kernel)

@@ -7,6 +7,7 @@ from pathlib import Path
 from fer_jax import files
 from fer_jax.errors import UserError
 from fer_jax.reports.compare import Comparison, Finished
+from fer_jax.reports.results import read_right
 from fer_jax.training import folder
 
 
@@ -22,12 +23,17 @@ def compare(options: Namespace) -> None:
     show(list(dict.fromkeys(places)), plot)
 
 
+def _finished(place: Path) -> Finished:
+    results = files.read_json(place / "results.json")
+    right = {split: read_right(place, split) for split in ("validation", "test") if split in results}
+    return Finished(folder.complete(folder.read_config(place)), results, right)
+
+
 def show(places: Sequence[Path], plot: Path | None) -> None:
     done = [place for place in places if (place / "results.json").is_file()]
     if not done:
         raise UserError("none of these runs has finished")
-    runs = [Finished(folder.identity(folder.read_config(p)), files.read_json(p / "results.json")) for p in done]
-    comparison = Comparison(runs)
+    comparison = Comparison([*map(_finished, done)])
     print(
         comparison.table(), *(f"Not finished, so left out: {place}" for place in places if place not in done), sep="\n"
     )

@@ -49,13 +49,13 @@ def _affine_then(activation: Activation) -> Callable[..., Array]:
     return lambda x, scale, shift, *slope: _ACTIVATIONS[activation](x * scale + shift, *slope)
 
 
-_he = nn.initializers.variance_scaling(2.0, "fan_in", "uniform")
+he_uniform = nn.initializers.variance_scaling(2.0, "fan_in", "uniform")
 
 
 def _identity(key: Array, shape: tuple[int, ...]) -> Array:
     height, width, inputs, outputs = shape
     copies = jnp.zeros(shape).at[height // 2, width // 2].set(jnp.eye(inputs, outputs))
-    return jnp.where(jnp.arange(outputs) < inputs, copies, _he(key, shape) / 6**0.5)
+    return jnp.where(jnp.arange(outputs) < inputs, copies, he_uniform(key, shape) / 6**0.5)
 
 
 class Conv(nn.Module):
@@ -77,7 +77,7 @@ class Conv(nn.Module):
         size = (self.size, self.size) if isinstance(self.size, int) else self.size
         rows, columns = (self.dilation * (n // 2) if self.padding is None else self.padding for n in size)
         shape = (*size, x.shape[-1] // self.groups, self.features)
-        kernel = self.param("kernel", _identity if self.identity else _he, shape)
+        kernel = self.param("kernel", _identity if self.identity else he_uniform, shape)
         y = ops.convolve(x, kernel, self.stride, (rows, columns), self.dilation)
         if self.bias is None:
             return y

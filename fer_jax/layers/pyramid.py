@@ -4,9 +4,21 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from fer_jax.layers import ops
 from fer_jax.layers.attention import SqueezeExcite
-from fer_jax.layers.basic import Conv
+from fer_jax.layers.basic import he_uniform
 from fer_jax.layers.ops import Maps
+
+
+_DILATIONS = (1, 2, 3)
+
+
+def _affine(x: Array, scale: Array, bias: Array) -> Array:
+    return x * scale + bias
+
+
+def _shifted_sigmoid(x: Array, bias: Array) -> Array:
+    return nn.sigmoid(x + bias)
 
 
 class Sift(nn.Module):
@@ -16,8 +28,20 @@ class Sift(nn.Module):
     def __call__(self, x: Maps) -> Float[Array, "batch height width 1"]:
         scale = self.param("scale", nn.initializers.ones, x.shape[1:])
         bias = self.param("bias", nn.initializers.zeros, x.shape[1:])
+        scaled = ops.per_channel(_affine, x.reshape(-1, scale.size), scale.ravel(), bias.ravel())
         # tanh is increasing, so it can follow the maximum.
-        return jnp.tanh((x * scale + bias).max(-1, keepdims=True)).astype(x.dtype)
+        return jnp.tanh(ops.channel_max(scaled.reshape(x.shape)))
+
+
+class _Filter(nn.Module):
+    """The weights of a 3x3 `Conv` with a bias."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, inputs: int) -> tuple[Array, Array]:
+        kernel = self.param("kernel", he_uniform, (3, 3, inputs, self.features))
+        return kernel, self.param("bias", nn.initializers.zeros, (self.features,))
 
 
 class Pyramid(nn.Module):
@@ -30,5 +54,6 @@ class Pyramid(nn.Module):
 
     @nn.compact
     def __call__(self, x: Maps) -> Array:
-        paths = [nn.sigmoid(Conv(self.features, dilation=d, bias=0.0, name=f"dilated{d}")(x)) for d in (1, 2, 3)]
-        return SqueezeExcite(relu_gate=True, name="excite")(jnp.concatenate([*paths, Sift(name="sift")(x)], axis=-1))
+        kernels, biases = zip(*(_Filter(self.features, name=f"dilated{d}")(x.shape[-1]) for d in _DILATIONS), strict=True)
+        paths = ops.per_channel(_shifted_sigmoid, ops.convolve_dilated(x, kernels, _DILATIONS), jnp.concatenate(biases))
+        return SqueezeExcite(relu_gate=True, name="excite")(jnp.concatenate([paths, Sift(name="sift")(x)], axis=-1))

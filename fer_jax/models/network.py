@@ -16,7 +16,7 @@ from fer_jax.models.stages import Backbone, Features
 
 # The options that only some backbones have, by the backbones that have them.
 _OPTIONS = {
-    ("embedding",): ("mobilefacenet",),
+    ("embedding",): ("mobilefacenet", "mobilefacenet_relu6"),
     ("widths",): ("fast",),
     ("last_pool",): ("vgg11", "vgg16", "vgg19"),
     ("norm", "cbam", "dense", "involution"): ("vgg11_bn", "vgg16_bn", "vgg19_bn"),

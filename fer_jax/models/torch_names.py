@@ -1,4 +1,4 @@
-"""What timm and torchvision call each backbone's layers.
+"""What timm, torchvision and two MobileFaceNet projects call each backbone's layers.
 
 A table is a list of substitutions, applied in order to a layer's path here, such as "layer1_0/unit2/norm".
 """
@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 Table = Sequence[tuple[str, str | Callable[[re.Match[str]], str]]]
 
-CLASSIFIERS = ("fc.", "classifier.", "head.", "pre_logits.", "AuxLogits.", "aux1.", "aux2.")
+CLASSIFIERS = ("fc.", "feature.", "classifier.", "head.", "pre_logits.", "AuxLogits.", "aux1.", "aux2.")
 """The only tensors of a checkpoint that go unused, beside BatchNorm's step counters."""
 
 
@@ -47,7 +47,41 @@ _INCEPTION_STEM = {
     "second_2": "4a_3x3",
 }
 
+_FIRST_UNITS = {"1": 0, "2": 5, "3": 6, "4": 12, "5": 13}
+_RESIDUALS = {"1": "conv_3", "3": "conv_4", "5": "conv_5"}
+
+
+def _treb1en_unit(match: re.Match[str]) -> str:
+    strided = {"1_0": "conv_23", "2_0": "conv_34", "4_0": "conv_45"}.get(f"{match[1]}_{match[2]}")
+    return strided or f"{_RESIDUALS[match[1]]}.model.{int(match[2]) - (match[1] == '1')}"
+
+
 TABLES: dict[str, Table] = {
+    # TreB1eN/InsightFace_Pytorch
+    "mobilefacenet": [
+        *_pair("embed/project", "linear", "bn"),
+        ("embed/depthwise", "conv_6_dw"),
+        ("widen/expand", "conv_6_sep"),
+        ("stem/full", "conv1"),
+        ("stem/depthwise", "conv2_dw"),
+        (r"group(\d)_(\d)", _treb1en_unit),
+        ("expand", "conv"),
+        ("depthwise", "conv_dw"),
+        ("norm", "bn"),
+    ],
+    # foamliu/MobileFaceNet
+    "mobilefacenet_relu6": [
+        *_pair("embed/project", "conv3", "bn"),
+        *_pair("embed/depthwise", "gdconv.depthwise", "gdconv.bn"),
+        *_pair("widen/expand", "conv2.0", "conv2.1"),
+        *_pair("stem/full", "conv1.0", "conv1.1"),
+        *_pair("stem/depthwise", "dw_conv.depthwise", "dw_conv.bn1"),
+        *_pair("stem/pointwise", "dw_conv.pointwise", "dw_conv.bn2"),
+        (r"group(\d)_(\d)", lambda m: f"features.{_FIRST_UNITS[m[1]] + int(m[2])}"),
+        *_pair("/expand", ".conv.0.0", ".conv.0.1"),
+        *_pair("/depthwise", ".conv.1.0", ".conv.1.1"),
+        *_pair("/project", ".conv.2", ".conv.3"),
+    ],
     "alexnet": _features((0, 3, 6, 8, 10)),
     "vgg11": _features((0, 3, 6, 11, 16)),
     "vgg16": _features((0, 5, 10, 17, 24)),
@@ -103,4 +137,6 @@ def torch_name(backbone: str, path: str) -> str:
     layer, tensor = path.rsplit("/", 1)
     for pattern, replacement in TABLES[backbone]:
         layer = re.sub(pattern, replacement, layer)
+    if tensor == "slope":
+        layer, tensor = layer.removesuffix("bn") + "prelu", "weight"
     return f"{layer.replace('/', '.')}.{_TENSORS.get(tensor, tensor)}"

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fer_jax.reports import metrics
 
 _SPLITS = ("validation", "test")
@@ -14,6 +16,8 @@ class Finished(NamedTuple):
     settings: Mapping[str, Any]
     """By dotted key."""
     results: Mapping[str, Any]
+    right: Mapping[str, np.ndarray] | None = None
+    """By split, whether each image was answered rightly."""
 
 
 def _order(value: Any) -> tuple[bool, float, str]:
@@ -37,15 +41,24 @@ class Comparison:
         } & {*varied}
         groups = collections.defaultdict(list)
         for run in sorted(runs, key=lambda run: [_order(run.settings.get(key)) for key in self.keys]):
-            groups[tuple(str(run.settings.get(key)) for key in self.keys)].append(run.results)
+            groups[tuple(str(run.settings.get(key)) for key in self.keys)].append(run)
         self.counts = {values: len(group) for values, group in groups.items()}
         self.figures = {
             values: {
-                split: metrics.mean_and_spread([results[split]["accuracy"] for results in group])
-                for split in _SPLITS
-                if all(split in results for results in group)
+                split: metrics.mean_and_spread([run.results[split]["accuracy"] for run in group])
+                for split in (*_SPLITS, "verification")
+                if all(split in run.results for run in group)
             }
             for values, group in groups.items()
+        }
+        self.right = {
+            values: {
+                split: np.stack([(run.right or {})[split] for run in group])
+                for split in self.figures[values]
+                if split in _SPLITS
+            }
+            for values, group in groups.items()
+            if self.same_images and self.keys and all(run.right for run in runs)
         }
         self.shares_people = any(run.results.get("shares_people") for run in runs)
 
@@ -63,10 +76,22 @@ class Comparison:
                 "" if figure["spread"] is None else f" +- {100 * figure['spread']:.2f}"
             )
 
-        rows = [[*self.keys, "runs", *(f"{split} %" for split in _SPLITS)]]
+        def gain(values: tuple[str, ...], split: str) -> str:
+            ours, first = self.right[values], next(iter(self.right.values()))
+            if ours is first or split not in ours.keys() & first.keys():
+                return "-"
+            mean, half = metrics.paired_difference(ours[split], first[split])
+            return f"{100 * mean:+.2f} ({100 * (mean - half):+.2f} to {100 * (mean + half):+.2f})"
+
+        shown = [*_SPLITS, *["verification"] * any("verification" in figures for figures in self.figures.values())]
+        paired = _SPLITS if self.right else ()
+        rows = [[*self.keys, "runs", *(f"{split} %" for split in shown), *(f"{split} gain" for split in paired)]]
         for values, figures in self.figures.items():
-            rows.append([*values, str(self.counts[values]), *(cell(figures.get(split)) for split in _SPLITS)])
+            cells = [*(cell(figures.get(split)) for split in shown), *(gain(values, split) for split in paired)]
+            rows.append([*values, str(self.counts[values]), *cells])
         lines = [*aligned(rows)]
+        if paired:
+            lines.append("A gain is over the first row, in points, with its 95% interval from pairing the images.")
         if self.keys and self.winner:
             chosen = ", ".join(f"{key}={value}" for key, value in zip(self.keys, self.winner, strict=True))
             lines.append(f"Best on validation data: {chosen}")
@@ -89,8 +114,8 @@ class Comparison:
             others = [
                 f"{key}={value}" for i, (key, value) in enumerate(zip(self.keys, values, strict=True)) if i != axis
             ]
-            for split, figure in figures.items():
-                lines[", ".join([split, *others])][ticks.index(values[axis])] = figure
+            for split in filter(figures.__contains__, _SPLITS):
+                lines[", ".join([split, *others])][ticks.index(values[axis])] = figures[split]
         plots.sweep(path, self.keys[axis], ticks, lines)
 
 

@@ -88,6 +88,12 @@ def summarize(scores: Scores, classes: Sequence[str]) -> dict[str, Any]:
     return summary | {"by_class": by_class, "confusion": confusion.tolist()}
 
 
+def paired_difference(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, float]:
+    """The difference in accuracy on the same images, and half its 95% interval. Each is [seeds, images], 1 if right."""
+    gains = ours.mean(0) - theirs.mean(0)
+    return float(gains.mean()), float(1.959964 * gains.std() / max(len(gains) - 1, 1) ** 0.5)
+
+
 def mean_and_spread(values: Sequence[float]) -> dict[str, Any]:
     """The spread is the sample standard deviation; None for one value."""
     return {"mean": float(np.mean(values)), "spread": float(np.std(values, ddof=1)) if len(values) > 1 else None}

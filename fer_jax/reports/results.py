@@ -24,10 +24,19 @@ def _rows(faces: FaceSet, classes: Sequence[str], scores: Mapping[str, Scores]) 
             yield (split, row.name, row.subject, row.label, classes[probabilities.argmax()], *probabilities)
 
 
+def _read(folder: Path, split: str) -> list[list[str]]:
+    with (folder / "predictions.csv").open(newline="", encoding="utf-8") as file:
+        return [row for row in csv.reader(file) if row[0] == split]
+
+
 def read_probabilities(folder: Path, split: str) -> np.ndarray:
     """A split's rows of `predictions.csv`, as [images, classes]."""
-    with (folder / "predictions.csv").open(newline="", encoding="utf-8") as file:
-        return np.array([row[len(_COLUMNS) :] for row in csv.reader(file) if row[0] == split], np.float32)
+    return np.array([row[len(_COLUMNS) :] for row in _read(folder, split)], np.float32)
+
+
+def read_right(folder: Path, split: str) -> np.ndarray:
+    """Whether each image of a split was answered rightly."""
+    return np.array([row[3] == row[4] for row in _read(folder, split)])
 
 
 def write(

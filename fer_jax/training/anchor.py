@@ -12,7 +12,7 @@ from jaxtyping import Array, PyTree
 from fer_jax import importance
 from fer_jax.errors import UserError
 from fer_jax.models import Blueprint, tensors
-from fer_jax.training.settings import Settings
+from fer_jax.training.settings import Penalty, Settings
 
 
 class Anchor(NamedTuple):
@@ -31,23 +31,41 @@ def to_store(start: PyTree, opt_state: optax.OptState) -> PyTree:
     return {"importance": jax.device_get(jax.jit(importance.read)(opt_state)), "start": _headless(start)}
 
 
-def load(folder: Path, params: PyTree, settings: Settings) -> Anchor | None:
-    """The importance of a model's `params` in the configured form; refused if the penalty would diverge."""
-    path, penalty, params = folder / "importance.safetensors", settings.penalty, _headless(params)
+def _path_integral(folder: Path, params: PyTree, penalty: Penalty) -> PyTree:
+    path = folder / "importance.safetensors"
     if not path.is_file():
         if penalty.strength:
-            raise UserError(f"{folder} has no importance, which only a first stage records; set importance.strength=0")
+            raise UserError(
+                f"{folder} has no importance, which only a first stage records; "
+                "set importance.source=uniform, or importance.strength=0"
+            )
         return None
     found, expected = tensors.read(path), tensors.flatten({"importance": params, "start": params})
     tensors.require_match(path, jax.tree.map(np.shape, found), jax.tree.map(np.shape, expected))
     stored = tensors.unflatten(found)
     weights = _headless(stored["importance"])
+    if penalty.form == "normalized":
+        return jax.jit(importance.normalize)(weights, _headless(stored["start"]), params, penalty.damping)
+    return weights
+
+
+def tie(params: PyTree, settings: Settings, folder: Path | None, estimate: PyTree = None) -> Anchor | None:
+    """`params` with their importance in the configured form; refused if the penalty would diverge.
+
+    The importance is the `estimate` if there is one, or else what the model in `folder` recorded, or else uniform.
+    """
+    penalty, params = settings.penalty, _headless(params)
+    if estimate:
+        weights = _headless(estimate)
+    elif folder and penalty.source != "uniform":
+        if (weights := _path_integral(folder, params, penalty)) is None:
+            return None
+    else:
+        weights = jax.jit(importance.uniform)(params)
     if penalty.form == "mean":
         weights = jax.jit(importance.scale_to_unit_mean)(weights)
-    elif penalty.form == "normalized":
-        weights = jax.jit(importance.normalize)(weights, _headless(stored["start"]), params, penalty.damping)
     weights, optimizer, rate = jax.device_get(weights), settings.optimizer, settings.schedule.rate
-    # Adam's steps are bounded by its rate, whatever the strength.
+    # Adam's and Muon's steps are bounded by the rate, whatever the strength.
     if optimizer.name == "sgd" and rate and penalty.strength:
         limit = importance.largest_safe_strength(weights, rate, optimizer.momentum, optimizer.weight_decay)
         if penalty.strength >= limit:

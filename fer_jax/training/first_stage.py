@@ -6,19 +6,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from jaxtyping import PyTree
+
 from fer_jax import files
 from fer_jax.data import pairs, splits
 from fer_jax.data.packed import FaceSet
 from fer_jax.data.prepare import Job
 from fer_jax.errors import UserError
-from fer_jax.models import Model
+from fer_jax.models import Model, tensors
 from fer_jax.models import folder as model_folder
 from fer_jax.models.pretrained import Pretrained
 from fer_jax.progress import log
 from fer_jax.reports import results as reports
-from fer_jax.training import anchor, devices, folder, start
+from fer_jax.training import anchor, devices, estimates, folder, start
 from fer_jax.training.loop import Loop
-from fer_jax.training.settings import Settings
+from fer_jax.training.settings import Penalty, Settings
 from fer_jax.training.verification import Verification
 
 
@@ -31,7 +34,11 @@ class FirstStage:
             self.settings = Settings.of(config)
         except UserError as error:
             raise UserError(f"pretrain.{str(error).removeprefix('train.')}") from None
-        self.job = Job(self.settings.source, self.settings.preprocessing.framing, "pretrain.data.path")
+        try:
+            self.job = Job(self.settings.source, self.settings.preprocessing.framing, "pretrain.data.path")
+        except UserError as error:
+            instead = "\n  Or start from a downloaded face network, with --config.pretrain.checkpoint=FILE."
+            raise UserError(f"{error}{instead * (not weights and str(error).startswith('no data'))}") from None
         self.pairs = Path(config["pairs"]).expanduser() if config["pairs"] else None
         if self.pairs and not self.pairs.is_file():
             raise UserError(f"pretrain.pairs: no file at {self.pairs}")
@@ -82,23 +89,45 @@ class FirstStage:
         faces, mesh, count = self.faces, devices.mesh(group), len(self.splits["train"])
         log.info("Stage 1: %s images of %s classes, in %s", f"{count:,}", f"{len(faces.classes):,}", self.folder)
         blueprint, variables, _ = start.begin(self.settings, faces.classes, self.weights)
-        fitted = Loop(
-            self.folder, self.settings, blueprint, variables, faces, self.splits, mesh, tracks_importance=True
-        ).run()
-        stored = anchor.to_store(variables["params"], fitted.opt_state)
-        results: dict[str, Any] = {
-            "trained_on": count,
-            "epoch": fitted.epoch,
-            "importance": anchor.describe(stored["importance"], blueprint),
-        }
+        imported, stored, history = self.config.get("imported"), None, []
+        if imported and blueprint.architecture.head == "cosine":
+            kernel = estimates.class_means(blueprint, variables, faces, self.splits["train"], mesh)
+            variables["params"]["head"] = {"kernel": kernel}
+        results: dict[str, Any] = {"trained_on": 0}
+        if imported == "unchanged":
+            variables = devices.replicate(variables, mesh)
+        else:
+            fitted = Loop(
+                self.folder, self.settings, blueprint, variables, faces, self.splits, mesh, tracks_importance=True
+            ).run()
+            stored = anchor.to_store(variables["params"], fitted.opt_state)
+            described = anchor.describe(stored["importance"], blueprint)
+            results = {"trained_on": count, "epoch": fitted.epoch, "importance": described}
+            variables, history = fitted.variables, fitted.history
         if self.verification:
-            results["verification"] = self.verification.score(blueprint, fitted.variables, mesh)
+            results["verification"] = self.verification.score(blueprint, variables, mesh)
             log.info("Stage 1: verification accuracy %.1f%%", 100 * results["verification"]["accuracy"])
         if devices.is_writer():
-            model_folder.save(
-                Model(blueprint, fitted.variables, faces.facts()["detector"], faces.aligned),
-                self.folder / "model",
-                stored,
-            )
-            reports.write(self.folder, faces, faces.classes, {}, results, fitted.history)
+            model = Model(blueprint, variables, faces.facts()["detector"], faces.aligned)
+            model_folder.save(model, self.folder / "model", stored)
+            reports.write(self.folder, faces, faces.classes, {}, results, history)
         devices.anywhere(False)
+
+    def estimate(self, penalty: Penalty) -> PyTree:
+        """Fisher or MAS importance of the finished model, kept in its run folder. None for the other sources."""
+        if penalty.source not in ("fisher", "mas"):
+            return None
+        path = self.folder / f"{penalty.source}-{penalty.samples}.safetensors"
+        if path.is_file():
+            return tensors.unflatten(tensors.read(path))
+        model = model_folder.load(self.folder)
+        chosen = np.random.default_rng(self.settings.seed).permutation(self.splits["train"])[: penalty.samples]
+        log.info("Stage 1: estimating %s importance from %s images", penalty.source, f"{len(chosen):,}")
+        examples = self.faces.read(chosen), self.faces.labels[chosen]
+        weights = estimates.estimate(
+            penalty.source, model.blueprint, self.settings.objective, model.variables, examples
+        )
+        if devices.is_writer():
+            with files.replacing(path) as draft:
+                tensors.write(draft, weights)
+        return weights

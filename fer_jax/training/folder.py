@@ -35,8 +35,13 @@ _PLACE_KEYS = (
 def identity(config: Mapping[str, Any]) -> dict[str, Any]:
     """The dotted keys that decide a run's result."""
     flat = traverse_util.flatten_dict(json.loads(json.dumps(config)), sep=".")
-    ignored = {*RUNTIME_KEYS, *_PLACE_KEYS, "model"}
+    ignored = {*RUNTIME_KEYS, *_PLACE_KEYS, "model", "checkpoint"}
     return {key: value for key, value in flat.items() if key.removeprefix("pretrain.") not in ignored}
+
+
+def complete(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The same, with the default for each key that did not exist when the config was recorded."""
+    return identity(base().to_dict()) | identity(config)
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -46,9 +51,10 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 
 def _changes(recorded: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
-    """Both values of each key that differs. A key that the record lacks had its default then."""
-    before = identity(base().to_dict()) | identity(recorded)
-    return {key: (before.get(key), now) for key, now in sorted(identity(config).items()) if before.get(key) != now}
+    """Both values of each key that differs."""
+    before, now = (complete(each) for each in (recorded, config))
+    keys = sorted(before.keys() | now.keys())
+    return {key: (before.get(key), now.get(key)) for key in keys if before.get(key) != now.get(key)}
 
 
 def recorded_form(config: Mapping[str, Any], records: Iterable[Path]) -> Mapping[str, Any]:

@@ -24,7 +24,19 @@ from fer_jax.reports import results as reports
 from fer_jax.training import anchor, devices, folder, scoring, start, stop
 from fer_jax.training.first_stage import FirstStage
 from fer_jax.training.loop import Loop
-from fer_jax.training.settings import Settings, first_stage_config
+from fer_jax.training.settings import Penalty, Settings, first_stage_config
+
+
+def _require_a_basis(penalty: Penalty, first: FirstStage | None, origin: start.Origin) -> None:
+    if penalty.source in ("fisher", "mas") and not first:
+        raise UserError(
+            f"importance.source={penalty.source} needs the identity set of a stage 1: set pretrain.data.path"
+        )
+    if penalty.strength and not (first or isinstance(origin, Path) or (origin and penalty.source == "uniform")):
+        raise UserError(
+            "importance.strength needs a first stage: set pretrain.data.path or pretrain.checkpoint, "
+            "or the strength to 0"
+        )
 
 
 class Run:
@@ -37,21 +49,17 @@ class Run:
     """
 
     def __init__(self, config: Mapping[str, Any], workdir: Path, home: Path | None = None) -> None:
+        config, self.origin = start.origin(config)
         self.workdir, self.settings = workdir, Settings.of(config)
-        settings, first_config, earlier = self.settings, first_stage_config(config), config["pretrain"]["model"]
-        if settings.penalty.strength and not (first_config or earlier):
-            raise UserError("importance.strength needs a first stage: set pretrain.data.path, or the strength to 0")
+        settings, first_config = self.settings, first_stage_config(config)
         job = Job(settings.source, settings.preprocessing.framing)
         job.require_outside(workdir)
-        self.origin: pretrained.Pretrained | Path | None = None
-        if earlier:
-            self.origin = model_folder.locate(earlier)
-        elif config["model"]["weights"]:
-            if settings.preprocessing.channels != 3:
-                raise UserError("model.weights are for colour images; set input.channels=3")
-            self.origin = pretrained.find(settings.architecture.backbone, config["model"]["weights"])
         weights = self.origin if isinstance(self.origin, pretrained.Pretrained) else None
         self.first = FirstStage(first_config, weights) if first_config else None
+        _require_a_basis(settings.penalty, self.first, self.origin)
+        self.retention = config["pretrain"]["retention"]
+        if self.retention and not (self.first and self.first.pairs):
+            raise UserError("pretrain.retention needs a first stage with pairs: LFW as its data, or pretrain.pairs")
 
         self.faces = job.load()
         folds: list[int | None] = [*range(settings.protocol.folds)] or [None]
@@ -69,7 +77,7 @@ class Run:
             "graph": files.digest(settings.architecture.triples),
             **start.teacher_input(settings),
         }
-        self.config = {**config, "inputs": inputs}
+        self.config, self.estimate = {**config, "inputs": inputs}, None
 
     def require_divisible(self, group: devices.Devices) -> None:
         share = devices.shares(group, len(self.divisions))[0]
@@ -82,6 +90,7 @@ class Run:
             if not folder.finished(self.workdir):
                 if self.first:
                     self.origin = self.first.run(group)
+                    self.estimate = self.first.estimate(self.settings.penalty)
                 facts = self.faces.facts()
                 counts = f"{len(self.faces):,} images of {len(self.faces.classes):,} classes ({facts['format']})"
                 log.info("%s", " ".join([f"{self.workdir.name}: {counts}.", *facts["notes"]]))
@@ -116,7 +125,7 @@ class Run:
         if devices.anywhere(stop.requested.is_set())[0]:
             raise KeyboardInterrupt
         settings, faces, mesh, train = self.settings, self.faces, devices.mesh(group), division["train"]
-        blueprint, variables, tie = start.begin(settings, faces.classes, self.origin)
+        blueprint, variables, tie = start.begin(settings, faces.classes, self.origin, self.estimate)
         results: dict[str, Any] = {"trained_on": len(train)}
         if tie:
             results["importance"] = described = anchor.describe(tie.importance, blueprint)
@@ -147,6 +156,8 @@ class Run:
             seen = score(train)
             logits = jnp.log(seen.probabilities.clip(1e-30))
             suspects = seen.subset(np.asarray(settings.objective.dropped(logits, jnp.asarray(seen.labels), 1)))
+        if self.retention and self.first and self.first.verification:
+            results["verification"] = self.first.verification.score(blueprint, variables, mesh)
         has_subjects = any(row.subject for row in faces.rows)
         results |= {
             "epoch": fitted.epoch,

@@ -52,11 +52,17 @@ class Penalty:
     """The `importance.*` keys, which docs/importance.md describes."""
 
     strength: float = 0.0
+    source: str = "auto"
+    samples: int = 1024
     form: str = "raw"
     damping: float = 1e-3
 
     def __post_init__(self) -> None:
         require_range("importance.strength", self.strength, 0)
+        require_one_of("importance.source", self.source, ("auto", "path", "fisher", "mas", "uniform"))
+        require_range("importance.samples", self.samples, 1)
+        if self.form == "normalized" and self.source not in ("auto", "path"):
+            raise UserError(f"importance.form=normalized needs a training path, which {self.source} does not have")
         require_one_of("importance.form", self.form, ("raw", "mean", "normalized"))
         require_range("importance.damping", self.damping, 1e-12)
 
@@ -111,7 +117,15 @@ class Settings:
 def first_stage_config(config: Mapping[str, Any]) -> dict[str, Any] | None:
     """Stage 1 as a config of its own, which holds nothing that only stage 2 uses. None if there is none to train."""
     first = config["pretrain"]
-    if first["model"] or not first["data"]["path"] or first["epochs"] == 0:
+    source, extra = config["importance"]["source"], {}
+    if first["checkpoint"]:
+        if source == "uniform" and not first["retention"]:
+            return None
+        require_range("pretrain.continued_epochs", first["continued_epochs"], 1)
+        short = first["optimizer"] | {"rate": first["continued_rate"], "schedule": "cosine", "warmup": 0.1}
+        first = first | {"epochs": first["continued_epochs"], "optimizer": short}
+        extra = {"imported": "continued" if source == "path" else "unchanged"}
+    elif first["model"] or not first["data"]["path"] or first["epochs"] == 0:
         return None
     head = {key: getattr(Architecture, key) for key in ("head", "graph_features", "graph_layers")}
     training = {
@@ -126,4 +140,5 @@ def first_stage_config(config: Mapping[str, Any]) -> dict[str, Any] | None:
         "model": {**config["model"], **head, "triples": ""},
         "train": dataclasses.asdict(Training()) | shared | training,
         "importance": {},
+        **extra,
     }

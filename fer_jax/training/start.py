@@ -1,8 +1,9 @@
 """The weights that a stage starts from: fresh ones, an imported backbone, or an earlier stage's."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -12,17 +13,43 @@ from fer_jax import files
 from fer_jax.data.packed import FaceSet
 from fer_jax.data.splits import Splits
 from fer_jax.errors import UserError
-from fer_jax.models import Blueprint, Preprocessing, folder, tensors
+from fer_jax.models import Blueprint, Preprocessing, folder, pretrained, tensors
 from fer_jax.models.pretrained import Pretrained
+from fer_jax.progress import log
 from fer_jax.training import anchor as anchors
 from fer_jax.training import teacher
 from fer_jax.training.settings import Settings
+
+Origin = Pretrained | Path | None
 
 
 class Start(NamedTuple):
     blueprint: Blueprint
     variables: PyTree
     anchor: anchors.Anchor | None = None
+
+
+def origin(config: Mapping[str, Any]) -> tuple[Mapping[str, Any], Origin]:
+    """The weights that a config starts from, and the config with what a face checkpoint decides filled in."""
+    earlier, checkpoint, weights = (
+        config["pretrain"]["model"],
+        config["pretrain"]["checkpoint"],
+        config["model"]["weights"],
+    )
+    if earlier and checkpoint:
+        raise UserError("pretrain.model and pretrain.checkpoint both name the weights to start from; set one")
+    if earlier:
+        return config, folder.locate(earlier)
+    if (checkpoint or weights) and config["input"]["channels"] != 3:
+        key = "pretrain.checkpoint" if checkpoint else "model.weights"
+        raise UserError(f"{key}: these weights are for colour images; set input.channels=3")
+    if not checkpoint:
+        return config, pretrained.find(config["model"]["backbone"], weights) if weights else None
+    found, embedding = pretrained.face_checkpoint(checkpoint)
+    model = config["model"] | {"backbone": found.backbone, "embedding": embedding}
+    penalty = config["importance"] | ({"source": "uniform"} if config["importance"]["source"] == "auto" else {})
+    log.info("%s is a %s; its importance is %s", checkpoint, found.backbone, penalty["source"])
+    return {**config, "model": model, "importance": penalty}, found
 
 
 def check(settings: Settings, faces: FaceSet, splits: Splits) -> None:
@@ -52,7 +79,7 @@ def _body(variables: PyTree) -> dict[str, np.ndarray]:
     return {path: leaf for path, leaf in tensors.flatten(variables).items() if path.split("/")[1] != "head"}
 
 
-def begin(settings: Settings, classes: tuple[str, ...], origin: Pretrained | Path | None) -> Start:
+def begin(settings: Settings, classes: tuple[str, ...], origin: Origin, estimate: PyTree = None) -> Start:
     """`origin` is a checkpoint, or a model folder, whose head is left behind. Either brings its normalisation."""
 
     def fresh(scaling: Pretrained | Preprocessing) -> tuple[Blueprint, PyTree]:
@@ -64,10 +91,15 @@ def begin(settings: Settings, classes: tuple[str, ...], origin: Pretrained | Pat
         return Start(*fresh(settings.preprocessing))
     if isinstance(origin, Pretrained):
         blueprint, variables = fresh(origin)
-        return Start(blueprint, origin.load_into(variables))
+        variables = origin.load_into(variables)
+        return Start(
+            blueprint,
+            variables,
+            anchors.tie(variables["params"], settings, None) if settings.penalty.strength else None,
+        )
     earlier = folder.load(origin)
     blueprint, variables = fresh(earlier.blueprint.preprocessing)
     body = _body(earlier.variables)
     tensors.require_match(origin, jax.tree.map(np.shape, body), jax.tree.map(np.shape, _body(variables)))
     variables = {"batch_stats": {}, **tensors.unflatten(tensors.flatten(variables) | body)}
-    return Start(blueprint, variables, anchors.load(origin, variables["params"], settings))
+    return Start(blueprint, variables, anchors.tie(variables["params"], settings, origin, estimate))

@@ -32,7 +32,9 @@ def sweep(config: ConfigDict, grid: Mapping[str, Sequence[str]], workdir: Path) 
     group = devices.visible(config.train.devices)
     for run in runs.values():
         run.require_divisible(devices.shares(group, len(runs))[0])
-    for first in {run.first.digest: run.first for run in runs.values() if run.first}.values():
+    staged = [(run.first, run.settings.penalty) for run in runs.values() if run.first]
+    for first, penalty in {(one.digest, own.source, own.samples): (one, own) for one, own in staged}.values():
         first.run(group)
+        first.estimate(penalty)
     devices.run_all([functools.partial(Run.run, run) for run in runs.values()], group)
     return [run.workdir for run in runs.values()]

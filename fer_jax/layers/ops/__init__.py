@@ -8,14 +8,14 @@ in both forms.
 import contextlib
 import contextvars
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from fer_jax.layers.ops import channels, depthwise, halve, narrow, winograd
+from fer_jax.layers.ops import channels, depthwise, maxima, narrow, winograd
 from fer_jax.layers.ops.windows import Padding, Pair, patch_convolution, windows
 
 Maps = Float[Array, "batch height width channels"]
@@ -62,11 +62,22 @@ def convolve(x: Maps, kernel: Array, stride: int = 1, padding: Pair = (0, 0), di
                 2 * padding[1],
             )
             if same_size and height * width > 1 and 2 * outputs <= inputs:
-                return narrow.convolve(x, _vary_like(kernel, x), dilation)
+                return narrow.convolve(x, _vary_like(kernel[None], x), (dilation,))
             return patch_convolution(x, kernel, stride, pads, dilation)
     return lax.conv_general_dilated(
         x, kernel, (stride, stride), pads, None, (dilation, dilation), ("NHWC", "HWIO", "NHWC"), groups
     )
+
+
+def convolve_dilated(x: Maps, kernels: Sequence[Array], dilations: tuple[int, ...]) -> Array:
+    """Same-size convolutions of one input, concatenated. The kernels are alike in shape, and odd in size."""
+    if _rewritten():
+        return narrow.convolve(x, _vary_like(jnp.stack(kernels).astype(x.dtype), x), dilations)
+    paths = [
+        convolve(x, kernel, 1, (d * (kernel.shape[0] // 2), d * (kernel.shape[1] // 2)), d)
+        for kernel, d in zip(kernels, dilations, strict=True)
+    ]
+    return jnp.concatenate(paths, axis=-1)
 
 
 def max_pool(x: Maps, size: int = 2, stride: int = 2, padding: int = 0, ceil: bool = False) -> Array:
@@ -74,13 +85,18 @@ def max_pool(x: Maps, size: int = 2, stride: int = 2, padding: int = 0, ceil: bo
     rows, columns = ((padding, padding + (-(n + 2 * padding - size) % stride if ceil else 0)) for n in x.shape[1:3])
     if _rewritten():
         if (size, stride, padding, x.shape[1] % 2, x.shape[2] % 2) == (2, 2, 0, 0, 0):
-            return halve.max_pool(x)
+            return maxima.halve(x)
         candidates = windows(x, (size, size), stride, (rows, columns), fill=-jnp.inf)
         # A select, unlike a maximum, sends a tie's whole gradient to the first candidate, as XLA does.
         return functools.reduce(lambda best, other: jnp.where(other > best, other, best), candidates)
     return lax.reduce_window(
         x, -jnp.inf, lax.max, (1, size, size, 1), (1, stride, stride, 1), ((0, 0), rows, columns, (0, 0))
     )
+
+
+def channel_max(x: Array) -> Array:
+    """The maximum along the last axis, which is kept."""
+    return maxima.over_channels(x) if _rewritten() else x.max(-1, keepdims=True)
 
 
 def average_pool(x: Maps, size: int) -> Maps:

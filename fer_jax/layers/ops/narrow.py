@@ -1,58 +1,85 @@
-"""Same-size convolution to far fewer channels. Only the narrow side is ever shifted, so less memory moves."""
+"""Same-size convolutions to few channels. A few images go at a time, and a wide input is never shifted.
+
+Several dilations of one input share each matrix product, which alone would be too thin to run well. `kernels` is a
+stack of HWIO kernels of odd size, one for each dilation, and their outputs are concatenated.
+"""
 
 import functools
+import itertools
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from fer_jax.layers.ops.windows import CACHED_VALUES, Padding, in_groups, stack_grid, windows
+from fer_jax.layers.ops.windows import CACHED_VALUES, in_groups, stack_grid, stored, windows
+
+_VECTOR = 16
 
 
-def _padding(kernel: Array, dilation: int) -> Padding:
-    rows, columns = (dilation * (n // 2) for n in kernel.shape[:2])
-    return (rows, rows), (columns, columns)
+def _patches(parts: list[Array], kernels: Array, dilations: tuple[int, ...]) -> Array:
+    """A row for each position, of every tap of each dilation on its own part."""
+    height, width = kernels.shape[1:3]
+    paths = [
+        stack_grid(windows(part, (height, width), 1, ((d * (height // 2),) * 2, (d * (width // 2),) * 2), d), width, 3)
+        for part, d in zip(parts, dilations, strict=True)
+    ]
+    return jnp.stack(paths, axis=3).reshape(parts[0][..., 0].size, -1)
 
 
-def _groups(x: Array, kernel: Array) -> Array:
+def _groups(x: Array, kernels: Array) -> Array:
     """The batch in groups whose products stay in the cache."""
-    return in_groups(x, CACHED_VALUES // (x[0, ..., 0].size * kernel[:, :, 0].size))
+    return in_groups(x, CACHED_VALUES // (x[0, ..., 0].size * kernels[:, :, :, 0].size))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def convolve(x: Array, kernel: Array, dilation: int) -> Array:
-    """NHWC by an HWIO kernel of odd size, at stride 1."""
-    return _forward(x, kernel, dilation)[0]
+def convolve(x: Array, kernels: Array, dilations: tuple[int, ...]) -> Array:
+    return _forward(x, kernels, dilations)[0]
 
 
 @jax.jit(static_argnums=2)
-def _forward(x: Array, kernel: Array, dilation: int) -> tuple[Array, tuple[Array, Array]]:
-    height, width, inputs, outputs = kernel.shape
-    matrix = kernel.transpose(2, 0, 1, 3).reshape(inputs, -1)
+def _forward(x: Array, kernels: Array, dilations: tuple[int, ...]) -> tuple[Array, tuple[Array, Array]]:
+    count, height, width, inputs, outputs = kernels.shape
+    matrix = kernels.transpose(3, 0, 1, 2, 4).reshape(inputs, -1)
+    offsets = list(itertools.product(range(-(height // 2), height // 2 + 1), range(-(width // 2), width // 2 + 1)))
+
+    def path(products: Array, number: int, d: int) -> Array:
+        taps = (
+            lax.pad(
+                products[..., tap * outputs : (tap + 1) * outputs],
+                jnp.zeros((), x.dtype),
+                ((0, 0, 0), (-i * d, i * d, 0), (-j * d, j * d, 0), (0, 0, 0)),
+            )
+            for tap, (i, j) in enumerate(offsets, number * len(offsets))
+        )
+        return functools.reduce(lax.add, taps)
 
     def one(group: Array) -> Array:
-        padded = jnp.pad(group, ((0, 0), *_padding(kernel, dilation), (0, 0)))
-        products = (padded.reshape(-1, inputs) @ matrix).reshape(*padded.shape[:3], -1)
-        taps = windows(products, (height, width), 1, ((0, 0), (0, 0)), dilation)
-        return functools.reduce(lax.add, (tap[..., i * outputs : (i + 1) * outputs] for i, tap in enumerate(taps)))
+        products = (group.reshape(-1, inputs) @ matrix).reshape(*group.shape[:3], -1)
+        return stored(lambda: jnp.concatenate([path(products, *each) for each in enumerate(dilations)], -1), kernels)
 
-    return lax.map(one, _groups(x, kernel)).reshape(*x.shape[:3], outputs), (x, kernel)
+    def one_thin(group: Array) -> Array:
+        blocks = jax.scipy.linalg.block_diag(*kernels.reshape(count, -1, outputs))
+        return _patches([group] * count, kernels, dilations) @ blocks
+
+    return lax.map(one_thin if inputs < outputs else one, _groups(x, kernels)).reshape(*x.shape[:3], -1), (x, kernels)
 
 
 @jax.jit(static_argnums=0)
-def _backward(dilation: int, saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-    x, kernel = saved
-    height, width, inputs, outputs = kernel.shape
-    flipped = kernel[::-1, ::-1].swapaxes(2, 3).reshape(-1, inputs)
+def _backward(dilations: tuple[int, ...], saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    x, kernels = saved
+    count, height, width, inputs, outputs = kernels.shape
+    flipped = kernels[:, ::-1, ::-1].swapaxes(3, 4).reshape(-1, inputs)
+    # A product with whole vectors of columns is a third faster.
+    widened = jnp.pad(flipped, ((0, 0), (0, -inputs % _VECTOR if inputs > _VECTOR else 0)))
 
     def one(total: Array, group: tuple[Array, Array]) -> tuple[Array, Array]:
-        taps = windows(group[1], (height, width), 1, _padding(kernel, dilation), dilation)
-        patches = stack_grid(taps, width, axis=3).reshape(-1, len(flipped))
-        return total + group[0].reshape(-1, inputs).T @ patches, patches @ flipped
+        patches = _patches(jnp.split(group[1], count, axis=-1), kernels, dilations)
+        return total + group[0].reshape(-1, inputs).T @ patches, (patches @ widened)[:, :inputs]
 
-    total, dx = lax.scan(one, jnp.zeros_like(flipped.T), (_groups(x, kernel), _groups(gradient, kernel)))
-    return dx.reshape(x.shape), total.reshape(inputs, height, width, outputs).transpose(1, 2, 0, 3)[::-1, ::-1]
+    total, dx = lax.scan(one, jnp.zeros_like(flipped.T), (_groups(x, kernels), _groups(gradient, kernels)))
+    d_kernels = total.reshape(inputs, count, height, width, outputs).transpose(1, 2, 3, 0, 4)
+    return dx.reshape(x.shape), d_kernels[:, ::-1, ::-1]
 
 
 convolve.defvjp(_forward, _backward)

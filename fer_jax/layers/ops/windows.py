@@ -13,7 +13,7 @@ T = TypeVar("T")
 Pair = tuple[int, int]
 Padding = tuple[Pair, Pair]
 
-CACHED_VALUES = 700_000
+CACHED_VALUES = 1_000_000
 """How many float32 values an intermediate result may have and stay near the core."""
 
 

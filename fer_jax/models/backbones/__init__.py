@@ -1,4 +1,4 @@
-"""Every backbone by name. All but ours, MobileFaceNet and the BatchNorm VGGs have the layers of their usual weights."""
+"""Every backbone by name. All but ours and the BatchNorm VGGs have the layers of their usual weights."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +9,7 @@ from fer_jax.models.stages import Stages
 BACKBONES: dict[str, Callable[..., Stages]] = {
     "fast": fast.fast,
     "mobilefacenet": mobilefacenet.mobilefacenet,
+    "mobilefacenet_relu6": partial(mobilefacenet.mobilefacenet, activation="relu6"),
     "mobilefacenet_tiny": mobilefacenet.tiny,
     **{f"vgg{depth}": partial(vgg.vgg, depth) for depth in (11, 16, 19)},
     **{f"vgg{depth}_bn": partial(vgg.normalized, depth) for depth in (11, 16, 19)},

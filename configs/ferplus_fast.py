@@ -1,0 +1,30 @@
+"""The shipped model: the fast recipe on FER+'s vote shares.
+
+    fer-jax train --config=ferplus_fast
+
+docs/model.md is its card. Scale varies widely in training, since detectors' boxes do.
+"""
+
+from ml_collections import ConfigDict
+
+from fer_jax.config import data_path, edit, load
+
+
+def get_config() -> ConfigDict:
+    return edit(
+        load("fer2013_fast"),
+        {
+            "data.path": data_path("ferplus"),
+            "data.ferplus_rule": "distribution",
+            "input.views": "mirror",
+            "model.widths": (32, 96, 192, 256),
+            "augment.scale": 0.18,
+            "augment.mixup": 0,
+            "augment.erase": 0.25,
+            "loss.smoothing": 0,
+            "optimizer.rate": 0.04,
+            "train.epochs": 50,
+            "train.calibrate": True,
+            "train.store": "float16",
+        },
+    )
