@@ -140,9 +140,26 @@ def involution() -> nn.Module:
     return nn.Sequential(*layers, nn.Dropout(0.5), *_head(512))
 
 
+def fast(classes: int = 7) -> nn.Module:
+    def unit(inputs: int, outputs: int, *pool: nn.Module) -> nn.Module:
+        return nn.Sequential(
+            nn.Conv2d(inputs, outputs, 3, 1, 1, bias=False), *pool, nn.BatchNorm2d(outputs), nn.Hardswish()
+        )
+
+    pool = nn.MaxPool2d(2, ceil_mode=True)
+    layers = [unit(1, 32, pool)]
+    for inputs, width in ((32, 96), (96, 192), (192, 256)):
+        layers += [
+            unit(inputs, width, pool),
+            _Sum(nn.Sequential(unit(width, width), unit(width, width)), nn.Identity()),
+        ]
+    return nn.Sequential(*layers, nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(256, classes))
+
+
 NETWORKS: dict[str, Callable[[], nn.Module]] = {
     "mobilefacenet": mobilefacenet,
     "vgg19": vgg19,
+    "fast": fast,
     "stage1": lambda: mobilefacenet(classes=2000),
     "focal": focal,
     "graph": Graph,

@@ -15,7 +15,7 @@ def main() -> None:
     parser.add_argument("network", choices=NETWORKS)
     parser.add_argument("--shape", type=int, nargs=4, required=True)
     parser.add_argument("--steps", type=int, required=True)
-    parser.add_argument("--optimizer", choices=("sgd", "adam"), required=True)
+    parser.add_argument("--optimizer", choices=("sgd", "adam", "muon"), required=True)
     parser.add_argument("--precision", choices=("float32", "bfloat16"), required=True)
     parser.add_argument("--mode", choices=("eager", "compiled"), required=True)
     options = parser.parse_args()
@@ -27,6 +27,7 @@ def main() -> None:
     if options.optimizer == "sgd":
         optimizer = torch.optim.SGD(model.parameters(), 0.01, 0.9, weight_decay=5e-4, fused=True)
     else:
+        # Adam also stands in for Muon, which costs more.
         optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
     if options.mode == "compiled":
         model = torch.compile(model, mode="reduce-overhead" if device == "cuda" else None)

@@ -25,6 +25,7 @@ _PLAIN_VGG = {"model.cbam": False, "model.norm": "batch", "model.dense": False, 
 WORK = {
     "mobilefacenet": Work("raf_si", _BRIEF_STAGE_1, 32),
     "vgg19": Work("fer2013_involution", _PLAIN_VGG, 8),
+    "fast": Work("fer2013_fast", {"input.views": "center"}, 16),
     "stage1": Work("raf_si", {"pretrain.data.path": "drawn:identities:2000", "pretrain.epochs": 4}, 0),
     "focal": Work("fer2013_focal", {"model.weights": "", "optimizer.schedule": "constant"}, 4),
     "graph": Work("fer2013_graph", {}, 12),

@@ -1,6 +1,8 @@
 """Our own recipe for FER2013: a small network, trained from scratch with Muon.
 
-fer-jax train --config=fer2013_fast
+    fer-jax train --config=fer2013_fast
+
+docs/recipe.md gives the reason for each choice, and docs/results.md the figures. fer2013_short is its short setting.
 """
 
 from ml_collections import ConfigDict
@@ -17,7 +19,7 @@ def get_config() -> ConfigDict:
             "input.crop": 40,
             "input.channels": 1,
             "input.std": (0.25,),
-            "input.views": "ten",
+            "input.views": "scales",
             "model.backbone": "fast",
             "model.neck": "max",
             "augment.rotation": 12,
@@ -25,13 +27,14 @@ def get_config() -> ConfigDict:
             "augment.scale": 0.12,
             "augment.brightness": 0.2,
             "augment.contrast": 0.2,
+            "augment.mixup": 0.2,
             "loss.smoothing": 0.1,
             "optimizer.name": "muon",
-            "optimizer.rate": 0.06,
+            "optimizer.rate": 0.023,
             "optimizer.momentum": 0.85,
             "optimizer.weight_decay": 0,
             "optimizer.schedule": "linear",
-            "train.epochs": 20,
+            "train.epochs": 80,
             "train.batch_size": 256,
         },
     )

@@ -1,6 +1,8 @@
 """The shipped model, fine-tuned on your own faces and classes.
 
-fer-jax train --config=finetune --config.data.path=my_faces
+    fer-jax train --config=finetune --config.data.path=my_faces
+
+The rate is a tenth of that from scratch, and the new head learns at the same one.
 """
 
 from ml_collections import ConfigDict

@@ -16,7 +16,7 @@ def load_model(path: str | Path = "shipped", *, detector: str = "auto", detector
 
     Args:
         path: The folder.
-        detector: "yunet", "mtcnn" or "haar". "auto" is the model's own; else YuNet, or the Haar cascade offline.
+        detector: "yunet", "mtcnn" or "haar". "auto" is YuNet, or offline the Haar cascade.
         detector_path: A local copy of the detector's weights.
     """
     from fer_jax.inference import predictor

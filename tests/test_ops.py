@@ -70,6 +70,22 @@ def test_other_convolutions(kernel, stride, padding, dilation):
     assert_same_as_plain(lambda x, k: ops.convolve(x, k, stride, padding, dilation), *inputs)
 
 
+@pytest.mark.parametrize(("inputs", "side"), [(3, 9), (19, 9), (19, 2)])
+def test_dilations_together(inputs, side):
+    def convolve(x, kernels):
+        return ops.convolve_dilated(x, list(kernels), (1, 2, 3))
+
+    assert_same_as_plain(convolve, random(2, side, side + 1, inputs), random(3, 3, 3, inputs, 4))
+
+
+@pytest.mark.parametrize("channels", [3, 20])
+def test_the_channel_maximum_gives_a_tie_to_the_first(channels):
+    x = random(2, 4, 4, channels).round()
+    value, gradient = jax.jit(jax.value_and_grad(lambda x: ops.channel_max(x).sum()))(x)
+    assert value == x.max(-1).sum()
+    np.testing.assert_array_equal(gradient, np.eye(channels)[x.argmax(-1)])
+
+
 def test_global_depthwise_is_a_weighted_sum():
     x, kernel = random(2, 7, 7, 4), random(7, 7, 1, 4)
     expected = np.einsum("nhwc,hwc->nc", x, kernel[:, :, 0])

@@ -77,6 +77,7 @@ def test_every_input_gets_a_row_and_names_stay_text(tmp_path, squares):
     scene().save("in/10 笑,\n.PNG")
     write(tmp_path / "in/2.jpg", "<html>")
     write(tmp_path / "in/3.mp4", "<html>")
+    (tmp_path / "in/loop").symlink_to(tmp_path / "in")
     write(tmp_path / "in/notes.txt", "not an input")
     with pytest.raises(UserError, match="4 of the inputs could not be read"):
         predicted(tmp_path, "=1+1.png", "in", "missing.jpg", "in/empty", "=1+1.png")

@@ -1,6 +1,8 @@
 """The fast recipe's ingredients, and the shipped model."""
 
 import dataclasses
+import re
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -91,7 +93,7 @@ def test_the_loss_with_mixup_balance_and_a_teacher_on_one_device_and_on_four():
     hard = (1 - share) * surprise[range(8), LABELS] + share * surprise[range(8), others]
     soft = losses.distillation(logits, BLUEPRINT.output(taught, mixed).logits[:, (2, 0, 1)])
     one = jax.jit(recipe.step)(state, IMAGES, LABELS, controls)
-    assert one.totals.loss == pytest.approx((0.75 * hard + 0.25 * soft).mean(), rel=1e-4)
+    assert one.totals.loss == pytest.approx(float((0.75 * hard + 0.25 * soft).mean()), rel=1e-4)
 
     step = jax.pmap(recipe.step, "batch", in_axes=(None, 0, 0, None), out_axes=None)
     four = step(state, IMAGES.reshape(4, 2, 8, 8, 1), LABELS.reshape(4, 2), controls)
@@ -162,3 +164,20 @@ def test_fine_tuning_the_shipped_model_on_new_classes(tmp_path):
     name = "params/backbone/group2/conv1/kernel"
     start = fer_jax.load_model().variables["params"]["backbone"]["group2"]["conv1"]["kernel"]
     assert np.corrcoef(weights(tmp_path / "run")[name].ravel(), start.ravel())[0, 1] > 0.9
+
+
+def test_the_six_views(tmp_path):
+    blueprint = dataclasses.replace(BLUEPRINT, preprocessing=Preprocessing(8, 4, 1, views="scales"))
+    variables, shrunk = blueprint.initialize(KEY), IMAGES.reshape(8, 4, 2, 4, 2, 1).mean((2, 4))
+    views = IMAGES[:, 2:6, 2:6], shrunk, IMAGES[:, 2:6, 5:1:-1], shrunk[:, :, ::-1], IMAGES, IMAGES[:, :, ::-1]
+    expected = [jax.jit(blueprint.output)(variables, view).logits for view in views]
+    np.testing.assert_allclose(jax.jit(blueprint.view_outputs)(variables, IMAGES), expected, atol=1e-6)
+    with pytest.raises(UserError, match="takes any size"):
+        run(tmp_path, **ALONE, input__crop=16, input__views="scales")
+
+
+def test_the_shipped_model_gives_the_figure_on_its_card(real_data, tmp_path):
+    in_process("evaluate", real_data / "ferplus", "--split=test", "--output", tmp_path)
+    card = (Path(__file__).parent.parent / "docs/model.md").read_text()
+    stated = float(re.search(r"\| Test, 3,153 images \| ([\d.]+)%", card)[1])
+    assert results(tmp_path)["test"]["accuracy"] == pytest.approx(stated / 100, abs=1.5 / 3153)

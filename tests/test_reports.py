@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest
+from scipy.stats import binomtest, ttest_rel
 
 from fer_jax.reports import metrics
 from fer_jax.reports.compare import Comparison, Finished
@@ -42,3 +42,10 @@ def test_the_winner_is_picked_on_validation_data():
     assert lines[1].split() == ["2", "2", "70.00", "+-", "14.14", "10.00", "+-", "0.00"]
     assert lines[-1] == "Best on validation data: importance.strength=2"
     assert Comparison([finished(1, 0, test=0.5), finished(2, 0, test=0.9)]).winner is None
+
+
+def test_the_paired_interval_is_the_t_tests():
+    ours, theirs = np.random.default_rng(0).random((2, 3, 2000)) < [[[0.7]], [[0.6]]]
+    mean, half = metrics.paired_difference(ours, theirs)
+    expected = ttest_rel(ours.mean(0), theirs.mean(0)).confidence_interval()
+    np.testing.assert_allclose([mean - half, mean + half], expected, atol=1e-4)

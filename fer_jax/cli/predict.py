@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
 from fer_jax import files
@@ -70,7 +70,7 @@ def _require_safe_outputs(options: Namespace, items: Sequence[Input]) -> None:
         raise UserError(f"{earlier} exists, and a camera's recording cannot be made again; choose another name")
 
 
-def _shown(results: Iterator[Result], open_browser: bool) -> Iterator[Result]:
+def _shown(results: Iterator[Result], open_browser: bool) -> Generator[Result, None, None]:
     import webbrowser
 
     from fer_jax.inference import annotate
@@ -107,7 +107,7 @@ def predict(options: Namespace) -> None:
         if camera:
             # A camera has no end but a signal, after which its files are finished as usual.
             stack.enter_context(stop.deferred())
-            opened = itertools.chain([next(stream)], stream)
+            opened = itertools.chain([*itertools.islice(stream, 1)], stream)
             stream = (frame for frame in itertools.takewhile(lambda _: not stop.requested.is_set(), opened))
         output = stack.enter_context(_table(options, items, model.classes))
         progress = stack.enter_context(Progress("predicting", None)) if options.output else None
@@ -115,9 +115,10 @@ def predict(options: Namespace) -> None:
         if options.annotate:
             from fer_jax.inference.annotate import annotating
 
-            results = annotating(results, inputs.Products(options.annotate, items), model.classes)
+            drawn = annotating(results, inputs.Products(options.annotate, items), model.classes)
+            results = stack.enter_context(contextlib.closing(drawn))
         if view:
-            results = _shown(results, sys.stderr.isatty())
+            results = stack.enter_context(contextlib.closing(_shown(results, sys.stderr.isatty())))
         for result in results:
             first, name = result.rows[0], result.frame.source.name
             if not result.recorded:

@@ -63,7 +63,7 @@ class _Runner:
         if path is None:
             raise UserError(
                 f"MTCNN needs {name}.lz4, which is not in {folder or 'any folder named'}. Run `pip install --no-deps "
-                "--target DIR mtcnn==1.0.0` and pass --config.data.detector_path=DIR"
+                "--target DIR mtcnn==1.0.0` and name DIR with data.detector_path, or to predict --detector-path"
             )
         net, self.side = NETS[name]
         shapes = jax.eval_shape(net.init, jax.random.key(0), jnp.zeros((1, self.side, self.side, 3)))["params"]

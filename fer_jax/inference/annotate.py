@@ -3,7 +3,7 @@
 import array
 import collections
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -47,7 +47,7 @@ def paths(products: Products, item: Input) -> tuple[Path, Path, Path]:
     return products.path(item, "labelled", picture), products.path(item, "labelled", ".mp4"), plot
 
 
-def annotating(results: Iterable[Result], products: Products, classes: Sequence[str]) -> Iterator[Result]:
+def annotating(results: Iterable[Result], products: Products, classes: Sequence[str]) -> Generator[Result, None, None]:
     """Passes each result on once it has been drawn."""
     for item, same_source in groupby(results, lambda result: result.frame.source):
         picture, film, plot = paths(products, item)

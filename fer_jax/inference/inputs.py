@@ -29,11 +29,13 @@ class Input(NamedTuple):
 
 def _inside(folder: str, output: Path | None) -> list[str]:
     found: list[str] = []
+    visited: set[Path] = set()
     unlisted: list[OSError] = []
     # A folder that cannot be listed becomes an input, and so an unreadable row.
-    for parent, folders, names in os.walk(folder, onerror=unlisted.append):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        ours = output and Path(parent).resolve().is_relative_to(output.resolve())
+    for parent, folders, names in os.walk(folder, onerror=unlisted.append, followlinks=True):
+        visited.add(real := Path(parent).resolve())
+        folders[:] = sorted(name for name in folders if name[0] != "." and (real / name).resolve() not in visited)
+        ours = output and real.is_relative_to(output.resolve())
         found += [
             os.path.join(parent, name)
             for name in names

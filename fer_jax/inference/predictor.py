@@ -1,5 +1,6 @@
 """A model that finds faces, and cuts them out as its training faces were."""
 
+import contextlib
 import dataclasses
 import functools
 import os
@@ -64,14 +65,21 @@ class Predictor(Model):
 
     @functools.cached_property
     def _finder(self) -> tuple[str, faces.Detector]:
-        name = self.wanted_detector if self.wanted_detector != "auto" else self.detector or "yunet"
-        if self.wanted_detector == "auto" and name == "yunet" and not self.detector_path and not faces.yunet_at_hand():
-            log.warning(
-                "YuNet is neither cached nor reachable, so faces are found with the Haar cascade, which misses turned "
-                "ones. --detector-path takes a copy of YuNet."
-            )
-            name = "haar"
-        return name, faces.detector(name, self.detector_path, self.aligned, "--detector-path")
+        def build(name: str) -> tuple[str, faces.Detector]:
+            return name, faces.detector(name, self.detector_path, self.aligned, "--detector-path")
+
+        if self.wanted_detector != "auto":
+            return build(self.wanted_detector)
+        if self.detector_path or self.detector == "haar":
+            return build(self.detector or "yunet")
+        with contextlib.suppress(UserError):
+            if faces.yunet_at_hand():
+                return build("yunet")
+        log.warning(
+            "YuNet is neither cached nor reachable, so faces are found with the Haar cascade, which misses turned "
+            "ones. --detector-path takes a copy of YuNet."
+        )
+        return build("haar")
 
     @property
     def detector_in_use(self) -> str:

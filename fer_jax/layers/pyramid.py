@@ -9,16 +9,11 @@ from fer_jax.layers.attention import SqueezeExcite
 from fer_jax.layers.basic import he_uniform
 from fer_jax.layers.ops import Maps
 
-
 _DILATIONS = (1, 2, 3)
 
 
 def _affine(x: Array, scale: Array, bias: Array) -> Array:
     return x * scale + bias
-
-
-def _shifted_sigmoid(x: Array, bias: Array) -> Array:
-    return nn.sigmoid(x + bias)
 
 
 class Sift(nn.Module):
@@ -54,6 +49,8 @@ class Pyramid(nn.Module):
 
     @nn.compact
     def __call__(self, x: Maps) -> Array:
-        kernels, biases = zip(*(_Filter(self.features, name=f"dilated{d}")(x.shape[-1]) for d in _DILATIONS), strict=True)
-        paths = ops.per_channel(_shifted_sigmoid, ops.convolve_dilated(x, kernels, _DILATIONS), jnp.concatenate(biases))
+        kernels, biases = zip(
+            *(_Filter(self.features, name=f"dilated{d}")(x.shape[-1]) for d in _DILATIONS), strict=True
+        )
+        paths = nn.sigmoid(ops.convolve_dilated(x, kernels, _DILATIONS) + jnp.concatenate(biases).astype(x.dtype))
         return SqueezeExcite(relu_gate=True, name="excite")(jnp.concatenate([paths, Sift(name="sift")(x)], axis=-1))

@@ -8,6 +8,7 @@ from typing import Any, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.errors import ScopeParamShapeError
 from jaxtyping import Array, PyTree
 
 from fer_jax import files
@@ -46,6 +47,15 @@ class Blueprint:
             raise UserError(f"cannot build {self.architecture.backbone} for {side} px (input.size): {error}") from None
         return {"batch_stats": {}, **variables}
 
+    def check(self) -> None:
+        """Refuses a network that cannot be built, or cannot take every view."""
+        variables, spec = jax.eval_shape(self.initialize, jax.random.key(0)), self.preprocessing
+        if spec.views == "scales":
+            try:
+                jax.eval_shape(self.output, variables, np.zeros((1, spec.size, spec.size, spec.channels), np.uint8))
+            except ScopeParamShapeError:
+                raise UserError("input.views=scales needs a network that takes any size; set it to mirror") from None
+
     def output(self, variables: PyTree, view: Array, precision: str = "float32") -> Output:
         """Calibrated logits and every stage's features, for one view with values from 0 to 255."""
         x = self.preprocessing.normalize(view).astype(precision)
@@ -53,17 +63,20 @@ class Blueprint:
         return output._replace(logits=output.logits / self.temperature)
 
     def view_outputs(self, variables: PyTree, pixels: Array, embedding: bool = False, together: bool = False) -> Array:
-        """Logits or embeddings of uint8 faces, as [views, batch, values]. Views go two at a time, or `together`."""
+        """Logits or embeddings of uint8 faces, as [views, batch, values]. Ten views go in pairs, unless `together`."""
 
         def run(view: Array) -> Array:
             output = self.output(variables, view)
             return output.features["embedding"] if embedding else output.logits
 
-        views = self.preprocessing.test_views(pixels)
-        count, batch, *shape = views.shape
-        if together or count <= 2:
-            return run(views.reshape(count * batch, *shape)).reshape(count, batch, -1)
-        return jax.lax.map(run, views.reshape(count // 2, 2 * batch, *shape)).reshape(count, batch, -1)
+        def run_all(views: Array) -> Array:
+            count, batch, *shape = views.shape
+            if together or count <= 4:
+                return run(views.reshape(count * batch, *shape)).reshape(count, batch, -1)
+            return jax.lax.map(run, views.reshape(count // 2, 2 * batch, *shape)).reshape(count, batch, -1)
+
+        groups = self.preprocessing.test_views(pixels), self.preprocessing.larger_views(pixels)
+        return jnp.concatenate([run_all(views) for views in groups if views is not None])
 
 
 @dataclasses.dataclass(frozen=True)

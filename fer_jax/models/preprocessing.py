@@ -24,7 +24,7 @@ class Preprocessing:
 
     def __post_init__(self) -> None:
         require_range("input.crop", self.crop, 0, self.framing.size)
-        require_one_of("input.views", self.views, ("center", "mirror", "ten"))
+        require_one_of("input.views", self.views, ("center", "mirror", "ten", "scales"))
         if {len(self.mean), len(self.std)} - {1, self.channels} or min(self.std) <= 0:
             raise UserError(f"input.mean and input.std take 1 or {self.channels} numbers each, with std above 0")
 
@@ -54,5 +54,15 @@ class Preprocessing:
         corners = [(slack // 2, slack // 2)]
         if self.views == "ten":
             corners += [(0, 0), (0, slack), (slack, 0), (slack, slack)]
-        crops = jnp.stack([pixels[:, y : y + self.side, x : x + self.side] for y, x in corners])
-        return crops if self.views == "center" else jnp.concatenate([crops, crops[:, :, :, ::-1]])
+        crops = [pixels[:, y : y + self.side, x : x + self.side].astype(jnp.float32) for y, x in corners]
+        if self.views == "scales":
+            crops.append(jax.image.resize(pixels.astype(jnp.float32), crops[0].shape, "linear", antialias=False))
+        return jnp.stack(crops) if self.views == "center" else _with_mirrors(jnp.stack(crops))
+
+    def larger_views(self, pixels: Array) -> Array | None:
+        """Further views that are not of the training side: for "scales", the whole face as it is."""
+        return _with_mirrors(pixels[None]) if self.views == "scales" else None
+
+
+def _with_mirrors(views: Array) -> Array:
+    return jnp.concatenate([views, views[:, :, :, ::-1]])

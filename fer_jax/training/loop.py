@@ -105,12 +105,8 @@ class Loop:
         self.seconds, history = 0.0, []
         if restored := self.checkpoints.restore(self._arrays()):
             arrays, notes = restored
-            self.state, self.best, self.seconds, history = (
-                arrays["state"],
-                arrays["best"],
-                notes["seconds"],
-                notes["history"],
-            )
+            self.state, self.best = State(**arrays["state"]), arrays["best"]
+            self.seconds, history = notes["seconds"], notes["history"]
             log.info("%s: resuming after step %d of %d", folder.name, self.state.step, self.total_steps)
         self.metrics = MetricsLog(folder, history)
 
@@ -125,7 +121,9 @@ class Loop:
         return Fitted(self.best, self._best_epoch(), self.state.opt_state, self.metrics.lines)
 
     def _arrays(self) -> PyTree:
-        return {"state": self.state, "best": self.best}
+        # A checkpoint's tree must match exactly, so it has no entry for what a run does not keep.
+        state = {name: part for name, part in self.state._asdict().items() if name != "average" or part}
+        return {"state": state, "best": self.best}
 
     def _best_epoch(self) -> int:
         return max(self.metrics.lines, key=lambda line: line["validation_accuracy"])["epoch"]

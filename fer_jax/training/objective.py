@@ -54,7 +54,7 @@ class Objective:
 
     def class_weights(self, labels: np.ndarray, classes: int) -> np.ndarray:
         """Each class's count to the power of minus `balance`, scaled to a mean of 1 over the images."""
-        weights = np.bincount(labels, minlength=classes).clip(1) ** -self.balance
+        weights = np.bincount(labels, minlength=classes).clip(1) ** -float(self.balance)
         return (weights / weights[labels].mean()).astype(np.float32)
 
     def dropped(self, logits: Array, labels: Array, progress: ArrayLike) -> Array:

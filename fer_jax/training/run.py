@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -66,8 +65,7 @@ class Run:
         self.divisions = [splits.divide(self.faces, settings.protocol, fold) for fold in folds]
         for division in self.divisions:
             start.check(settings, self.faces, division)
-        blueprint = Blueprint(settings.architecture, settings.preprocessing, self.faces.classes)
-        jax.eval_shape(blueprint.initialize, jax.random.key(0))
+        Blueprint(settings.architecture, settings.preprocessing, self.faces.classes).check()
         if self.first:
             self.first.load(home or workdir.absolute().parent)
         origin = self.origin / "weights.safetensors" if isinstance(self.origin, Path) else weights and weights.path

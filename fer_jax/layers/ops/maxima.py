@@ -34,11 +34,14 @@ halve.defvjp(_halve, _spread)
 
 
 def over_channels(x: Array) -> Array:
-    """The maximum along the last axis, which is kept. XLA's own argmax is not vectorised, and is five times slower."""
-    # Stored, since a value that is worked out twice may not equal itself.
-    values, numbers = stored(lambda: jax.lax.stop_gradient(x), jnp.asarray(x.ravel()[0])), jnp.arange(x.shape[-1], dtype=jnp.float32)
-    best = values.max(-1, keepdims=True)
-    place = jnp.where(values == best, numbers, jnp.inf).min(-1, keepdims=True)
+    """The maximum along the last axis, which is kept."""
+    values, count = jax.lax.stop_gradient(x), x.shape[-1]
+    if count < 8:
+        return _with_gradient(x, values.max(-1, keepdims=True), values.argmax(-1, keepdims=True))
+    # XLA does not vectorise argmax. The values are stored, since one that is worked out twice may not equal itself.
+    kept = stored(lambda: values, values)
+    best = kept.max(-1, keepdims=True)
+    place = jnp.where(kept == best, jnp.arange(count, dtype=jnp.float32), jnp.inf).min(-1, keepdims=True)
     return _with_gradient(x, best, place)
 
 
