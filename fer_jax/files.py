@@ -31,17 +31,44 @@ def file_digest(path: Path) -> str:
 
 
 @contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Puts `path` in an error that names no file, as that of a full disk does."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(path)
+        raise
+
+
+def _draft(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Clears what a killed process was writing. The caller must have the folder to itself."""
+    for path in folder.glob(f".{'[0-9a-f]' * 8}.*"):
+        _remove(path)
+
+
+@contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write a file or a folder at, which takes the place of `path` if nothing fails."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    draft, old = _draft(path), _draft(path)
     try:
-        yield draft
+        with naming(path):
+            yield draft
         if draft.is_dir() and path.is_dir():
-            shutil.rmtree(path)
+            path.replace(old)
         draft.replace(path)
     finally:
-        shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+        _remove(draft)
+        _remove(old)
 
 
 def write_text(path: Path, text: str) -> None:

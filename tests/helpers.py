@@ -177,7 +177,7 @@ def save_video(path, pictures, times=None, rotation=0, pixel_shape=1):
         stream.set_display_rotation(rotation)
         for picture, time in zip(pictures, times or range(0, 40 * len(pictures), 40), strict=True):
             frame = av.VideoFrame.from_image(picture)
-            frame.pts, frame.time_base = time, stream.time_base
+            frame.pts, frame.time_base = time, Fraction(1, 1000)
             file.mux(stream.encode(frame))
         file.mux(stream.encode())
     return path

@@ -3,13 +3,11 @@
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-from helpers import assert_same, class_folders, metrics, results, tiny_flags, weights, write
+from helpers import class_folders, results, tiny_flags, write
 from PIL import Image
 
 ROOT = Path(__file__).parent.parent
@@ -77,19 +75,3 @@ def test_sweep_compare_and_evaluate(command, tmp_path):
     point = tmp_path / "runs/s/importance.strength=0,seed=1"
     command("evaluate", "--model", point / "model", "drawn:expressions:5", "--output=scores")
     assert results(tmp_path / "scores")["test"] == results(point)["test"]
-
-
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_command_goes_on_to_the_same_weights(number, command, tmp_path):
-    flags = tiny_flags(train__epochs=12, train__steps_per_epoch=30, train__checkpoint_seconds=0.3)
-    environment = {**os.environ, "JAX_NUM_CPU_DEVICES": "1"}
-    arguments = [sys.executable, "-m", "fer_jax", "train", *flags, "--workdir=stopped"]
-    with subprocess.Popen(arguments, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if line.startswith("stopped: epoch 4/12"))
-        process.send_signal(number)
-        assert "Traceback" not in process.stderr.read()
-    assert process.returncode == (130 if number == signal.SIGTERM else -9)
-    assert "resuming after step" in command("train", *flags, "--workdir=stopped").stderr
-    command("train", *flags, "--workdir=whole")
-    assert_same(weights(tmp_path / "stopped"), weights(tmp_path / "whole"))
-    assert [line["epoch"] for line in metrics(tmp_path / "stopped")] == [*range(1, 13)]

@@ -25,6 +25,25 @@ def test_the_library_examples_run():
     assert scope["second_loss"](scope["anchor"]) > 0
 
 
+def test_the_config_example_loads(tmp_path):
+    (example,) = re.findall(r"```python\n(.*?)```", TEXTS[ROOT / "docs/configuration.md"], re.DOTALL)
+    (tmp_path / "mine.py").write_text(example)
+    assert configs.load(str(tmp_path / "mine.py")).data.path == "my_faces"
+
+
+def test_imports_point_down_the_table_of_parts():
+    rows = re.findall(r"^\| (`.*?) \|", TEXTS[ROOT / "docs/architecture.md"], re.MULTILINE)
+    levels = {name: level for level, row in enumerate(rows) for name in re.findall(r"`(\w+)(?:/|\.py)`", row)}
+    upward = []
+    for path in (ROOT / "fer_jax").glob("[!_]*"):
+        for file in [path] if path.suffix == ".py" else path.rglob("*.py"):
+            found = re.findall(r"from fer_jax(?:\.(\w+)| import ([\w, ]+))", file.read_text())
+            names = {name for part, several in found for name in (part, *several.split(", "))} & levels.keys()
+            upward += [(file.name, name) for name in names if levels[name] < levels[path.stem]]
+            assert path.stem not in ("layers", "losses", "importance") or names <= {"layers"}, file
+    assert len(levels) > 15 and upward == []
+
+
 @pytest.mark.parametrize("line", COMMANDS)
 def test_commands_name_real_flags_and_values(line):
     options = arguments.parse(shlex.split(line))

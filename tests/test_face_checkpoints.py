@@ -31,7 +31,7 @@ CHANCE = np.random.default_rng(0)
 def checkpoint(path, name, **options):
     """Random weights under PyTorch's names, as DataParallel saves them."""
     shapes = jax.eval_shape(
-        lambda: backbone(name, **options).init(jax.random.key(0), np.zeros((1, 24, 24, 3)), train=False)
+        lambda: backbone(name, **options).init(jax.random.key(0), np.zeros((1, 24, 24, 3), "f"), train=False)
     )
     found = {}
     for place, leaf in tensors.flatten(shapes).items():

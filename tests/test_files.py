@@ -129,6 +129,7 @@ def test_damage_gives_a_clear_error_or_none(tmp_path_factory, place, length, noi
     root = tmp_path_factory.mktemp("fuzz")
     png = save_face(root / "raf/train_00001_aligned.png", size=4).read_bytes()
     pack = recordio(root / "rec", {0: struct.pack("<IfQQ", 0, 1, 0, 0) + png})
+    prepared = Job(Source(str(pack)), Framing(16)).save(root / "prepared").pack.folder
     for path, read in [
         (pack, load),
         (pack.with_suffix(".idx"), lambda path: load(path.parent)),
@@ -136,6 +137,8 @@ def test_damage_gives_a_clear_error_or_none(tmp_path_factory, place, length, noi
         (write(root / "f.csv", f"emotion,Usage,pixels\n3,Training,{pixel_row(0)}\n"), load),
         (write(root / "pairs.txt", "1 1\nA 1 2\nA 1 B 2\n"), pairs.read),
         (write(root / "triples.csv", "a,b,c\nd,e,f\n"), triples.read),
+        (prepared / "set.json", lambda path: load(path.parent).facts()),
+        (prepared / "index.jsonl", lambda path: load(path.parent).facts()),
     ]:
         whole = path.read_bytes()
         cut = place % min(len(whole), 120)

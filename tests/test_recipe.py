@@ -155,12 +155,12 @@ def test_the_shipped_model_is_small():
 
 
 def test_fine_tuning_the_shipped_model_on_new_classes(tmp_path):
-    data = class_folders(tmp_path / "set", ("anger", "happiness"), count=20)
+    data = class_folders(tmp_path / "set", ("anger", "happiness"), count=10)
     (data / "anger").rename(data / "生气 $x$")
-    flags = f"--config.data.path={data}", "--config.train.devices=1", "--config.train.steps_per_epoch=1"
-    in_process("train", "--config=finetune", *flags, "--workdir", tmp_path / "run")
+    flags = f"--config.data.path={data}", "--config.train.devices=1", "--config.train.batch_size=8"
+    in_process("train", "--config=finetune", *flags, "--config.train.epochs=8", f"--workdir={tmp_path}/run")
     assert results(tmp_path / "run")["classes"] == ["happiness", "生气 $x$"]
-    assert results(tmp_path / "run")["test"]["accuracy"] >= 7 / 8
+    assert results(tmp_path / "run")["test"]["accuracy"] == 1
     name = "params/backbone/group2/conv1/kernel"
     start = fer_jax.load_model().variables["params"]["backbone"]["group2"]["conv1"]["kernel"]
     assert np.corrcoef(weights(tmp_path / "run")[name].ravel(), start.ravel())[0, 1] > 0.9

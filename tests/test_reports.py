@@ -49,3 +49,10 @@ def test_the_paired_interval_is_the_t_tests():
     mean, half = metrics.paired_difference(ours, theirs)
     expected = ttest_rel(ours.mean(0), theirs.mean(0)).confidence_interval()
     np.testing.assert_allclose([mean - half, mean + half], expected, atol=1e-4)
+
+
+def test_gains_are_over_the_first_run_named():
+    right = {2: [True, True, True, False], 1: [True, False, False, False]}
+    runs = [finished(key, 0, test=np.mean(row))._replace(right={"test": np.array(row)}) for key, row in right.items()]
+    assert "+50.00" in Comparison(runs).table().splitlines()[2]
+    assert "-50.00" in Comparison(runs, over_first_run=True).table().splitlines()[1]

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import sys
 from collections.abc import Sequence
 
@@ -39,12 +40,11 @@ def main(argv: Sequence[str]) -> int:
         return 141
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    except RuntimeError as error:
-        if "RESOURCE_EXHAUSTED" not in str(error):
+    except (MemoryError, RuntimeError, ValueError) as error:
+        if not isinstance(error, MemoryError) and not re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
             raise
-        message = (
-            "the device is out of memory; lower train.batch_size or pretrain.batch_size, or set train.stream=always"
-        )
+        remedy = "; lower train.batch_size or pretrain.batch_size, or set train.stream=always"
+        message = "out of memory" + remedy * (options.command in ("train", "sweep"))
     print(f"error: {message}", file=sys.stderr)
     return 1
 

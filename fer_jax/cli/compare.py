@@ -20,7 +20,7 @@ def compare(options: Namespace) -> None:
         if inside != [path] and len(options.runs) == 1:
             plot = plot or path / "compare.png"
         places += [place for place in inside if place == path or not place.name.startswith("stage1-")]
-    show(list(dict.fromkeys(places)), plot)
+    show(list(dict.fromkeys(places)), plot, over_first_run=len(options.runs) > 1)
 
 
 def _finished(place: Path) -> Finished:
@@ -29,11 +29,11 @@ def _finished(place: Path) -> Finished:
     return Finished(folder.complete(folder.read_config(place)), results, right)
 
 
-def show(places: Sequence[Path], plot: Path | None) -> None:
+def show(places: Sequence[Path], plot: Path | None, over_first_run: bool = False) -> None:
     done = [place for place in places if (place / "results.json").is_file()]
     if not done:
         raise UserError("none of these runs has finished")
-    comparison = Comparison([*map(_finished, done)])
+    comparison = Comparison([*map(_finished, done)], over_first_run)
     print(
         comparison.table(), *(f"Not finished, so left out: {place}" for place in places if place not in done), sep="\n"
     )

@@ -1,12 +1,17 @@
 """Process-wide settings. Only the command line makes them; importing fer_jax changes nothing."""
 
 import argparse
+import contextlib
 import io
 import logging
 import os
 import platform
+import re
 import signal
 import sys
+import warnings
+from pathlib import Path
+from typing import Any
 
 from fer_jax import files
 
@@ -21,11 +26,30 @@ def restart_with_allocator_settings() -> None:
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, "GLIBC_TUNABLES": _ALLOCATOR})
 
 
+def _compiled_programs() -> Path:
+    return files.cache_folder() / "compiled"
+
+
 def tune_jax() -> None:
     """Must come before JAX is imported. A user's own settings win."""
     os.environ["XLA_FLAGS"] = f"--xla_cpu_prefer_vector_width=512 {os.environ.get('XLA_FLAGS', '')}".strip()
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(files.cache_folder() / "compiled"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(_compiled_programs()))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+
+
+def _mend_compiled_programs() -> None:
+    """JAX writes its cache in place. It warns of an entry that a kill or a full disk cut short, and keeps it."""
+    show = warnings.showwarning
+
+    def mend(message: Warning | str, *rest: Any) -> None:
+        if found := re.match(r"Error \w+ persistent compilation cache entry for '(\w+)'", str(message)):
+            for entry in _compiled_programs().glob(f"{found[1]}-*"):
+                with contextlib.suppress(OSError):
+                    entry.unlink()
+        else:
+            show(message, *rest)
+
+    warnings.showwarning = mend  # type: ignore[assignment]
 
 
 def _join_hosts(options: argparse.Namespace) -> int:
@@ -47,6 +71,7 @@ def configure(options: argparse.Namespace) -> None:
     from fer_jax.training import stop
 
     tune_jax()
+    _mend_compiled_programs()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")

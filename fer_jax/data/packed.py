@@ -18,6 +18,8 @@ from fer_jax.errors import UserError
 
 FORMAT_VERSION = 1
 DESCRIPTION, INDEX, PIXELS = "set.json", "index.jsonl", "faces.u8"
+_ENTRIES = {"format", "size", "channels", "equalize", "detector", "notes", "digest", "origin"}
+_REMEDY = "delete the folder and prepare it again"
 
 
 class Row(NamedTuple):
@@ -42,18 +44,20 @@ class Pack:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.description: dict[str, Any] = files.read_json(folder / DESCRIPTION, FORMAT_VERSION)
+        if missing := _ENTRIES - self.description.keys():
+            raise UserError(f"{folder / DESCRIPTION}: damaged (no {min(missing)}); {_REMEDY}")
         try:
             index = (folder / INDEX).read_text(encoding="ascii").splitlines()
             self.rows = [Row(*row) for row in json.loads(f"[{','.join(index)}]")]
         except (ValueError, TypeError) as error:
-            raise UserError(f"{folder / INDEX}: damaged ({error}); delete the folder and prepare it again") from None
+            raise UserError(f"{folder / INDEX}: damaged ({error}); {_REMEDY}") from None
         size = self.description["size"]
         self.shape = (size, size, self.description["channels"])
         self.image_bytes = size * size * self.shape[2]
         self._file = os.open(folder / PIXELS, os.O_RDONLY)
         weakref.finalize(self, os.close, self._file)
         if os.fstat(self._file).st_size != len(self.rows) * self.image_bytes:
-            raise UserError(f"{folder / PIXELS}: cut short; delete the folder and prepare it again")
+            raise UserError(f"{folder / PIXELS}: cut short; {_REMEDY}")
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         """uint8 [*rows.shape, size, size, channels]. Read and not mapped, so that memory stays flat."""

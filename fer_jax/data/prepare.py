@@ -125,7 +125,11 @@ class Job:
         log.info("Preparing %s (%s)", self.source.path, self.listing.format)
         draft.mkdir(exist_ok=True)
         image_bytes = self.framing.size**2 * self.framing.channels
-        with (draft / packed.INDEX).open("a+b") as index, (draft / packed.PIXELS).open("a+b") as pixels:
+        with (
+            files.naming(output),
+            (draft / packed.INDEX).open("a+b") as index,
+            (draft / packed.PIXELS).open("a+b") as pixels,
+        ):
             # Whatever an interrupted attempt left half-written is cut off.
             index.seek(0)
             whole = [line for line in index if line.endswith(b"\n")][: pixels.tell() // image_bytes]

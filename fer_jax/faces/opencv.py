@@ -90,6 +90,7 @@ class Haar:
     def __call__(self, image: Image.Image) -> list[Face]:
         copy, factors = _reduced(image.convert("L"), _halved(image) if self._quick else 640)
         pixels = np.asarray(ImageOps.equalize(copy) if self._equalize else copy)
+        step, votes, smallest = (1.2, 2, 20) if self._quick else (1.1, 5, 24)
         with self._lock:
-            boxes = self._cascade.detectMultiScale(pixels, 1.1, 5, minSize=(20, 20) if self._quick else (24, 24))
+            boxes = self._cascade.detectMultiScale(pixels, step, votes, minSize=(smallest, smallest))
         return [Face(tuple(np.multiply(box, np.tile(factors, 2)).tolist())) for box in sorted(map(tuple, boxes))]

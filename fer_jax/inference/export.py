@@ -48,6 +48,7 @@ def export(model: Model, path: Path) -> float:
     onnx.checker.check_model(graph)
 
     content, probes = graph.SerializeToString(), _probes(model)
+    onnxruntime.set_default_logger_severity(3)
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     theirs = [session.run(None, {"faces": part.astype(np.float32)})[0] for part in (probes[:1], probes[1:])]
     with jax.default_matmul_precision("highest"):

@@ -162,7 +162,7 @@ def continued(path: Path, form: Csv | JsonLines, request: str) -> Iterator[Table
     """Opens a table to add to. Until it is whole, a hidden file beside it holds the digest of its `request`."""
     marker, lock = (path.with_name(f".{path.name}.{suffix}") for suffix in ("unfinished", "lock"))
     path.parent.mkdir(parents=True, exist_ok=True)
-    with contextlib.ExitStack() as stack:
+    with files.naming(path), contextlib.ExitStack() as stack:
         try:
             stack.enter_context(filelock.FileLock(lock, timeout=0))
         except filelock.Timeout:

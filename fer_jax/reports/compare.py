@@ -26,7 +26,9 @@ def _order(value: Any) -> tuple[bool, float, str]:
 
 
 class Comparison:
-    def __init__(self, runs: Sequence[Finished]) -> None:
+    """Gains are over the first row, or with `over_first_run` over the row of `runs[0]`."""
+
+    def __init__(self, runs: Sequence[Finished], over_first_run: bool = False) -> None:
         keys = sorted({key for run in runs for key in run.settings} - {"seed"})
         varied = [key for key in keys if len({str(run.settings.get(key)) for run in runs}) > 1]
         # A digest of the inputs tells runs apart only where no setting does.
@@ -42,6 +44,9 @@ class Comparison:
         groups = collections.defaultdict(list)
         for run in sorted(runs, key=lambda run: [_order(run.settings.get(key)) for key in self.keys]):
             groups[tuple(str(run.settings.get(key)) for key in self.keys)].append(run)
+        self.baseline = next(
+            values for values, group in groups.items() if not over_first_run or any(run is runs[0] for run in group)
+        )
         self.counts = {values: len(group) for values, group in groups.items()}
         self.figures = {
             values: {
@@ -77,7 +82,7 @@ class Comparison:
             )
 
         def gain(values: tuple[str, ...], split: str) -> str:
-            ours, first = self.right[values], next(iter(self.right.values()))
+            ours, first = self.right[values], self.right[self.baseline]
             if ours is first or split not in ours.keys() & first.keys():
                 return "-"
             mean, half = metrics.paired_difference(ours[split], first[split])
@@ -91,7 +96,9 @@ class Comparison:
             rows.append([*values, str(self.counts[values]), *cells])
         lines = [*aligned(rows)]
         if paired:
-            lines.append("A gain is over the first row, in points, with its 95% interval from pairing the images.")
+            lines.append(
+                "A gain is over the row without one, in points, with its 95% interval from pairing the images."
+            )
         if self.keys and self.winner:
             chosen = ", ".join(f"{key}={value}" for key, value in zip(self.keys, self.winner, strict=True))
             lines.append(f"Best on validation data: {chosen}")

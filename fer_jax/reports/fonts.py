@@ -4,6 +4,13 @@ import functools
 
 from matplotlib import font_manager
 
+from fer_jax.progress import log
+
+
+@functools.cache
+def _warn_once() -> None:
+    log.warning("No installed font has all of a name's characters, so pictures show boxes for some; Noto's fonts do.")
+
 
 @functools.cache
 def covering(text: str) -> str:
@@ -11,7 +18,9 @@ def covering(text: str) -> str:
     default, wanted = font_manager.findfont("DejaVu Sans"), {*map(ord, filter(str.isprintable, text))}
     installed = sorted({font.fname for font in font_manager.fontManager.ttflist if "Last Resort" not in font.name})
     fitting = (path for path in [default, *installed] if wanted <= font_manager.get_font(path).get_charmap().keys())
-    return str(next(fitting, default))
+    if (found := next(fitting, None)) is None:
+        _warn_once()
+    return str(found or default)
 
 
 def family(text: str) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import threading
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,7 +43,8 @@ _turn = threading.Lock()
 def _figure(width: float, height: float, texts: Iterable[str] = ()) -> Iterator[Figure]:
     """`texts` are the user's, and choose the fonts."""
     families = dict.fromkeys(["DejaVu Sans", *(fonts.family(text) for text in texts if not text.isascii())])
-    with _turn, matplotlib.rc_context(_STYLE | {"font.family": list(families)}):
+    with _turn, matplotlib.rc_context(_STYLE | {"font.family": list(families)}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         yield Figure((width, height), layout="constrained")
 
 

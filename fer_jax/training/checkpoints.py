@@ -1,5 +1,6 @@
 """Orbax checkpoints of the training state and the metrics so far, which every process saves together."""
 
+import re
 import threading
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,12 @@ from fer_jax.progress import log
 
 # Orbax numbers its operations per process, so runs side by side take turns.
 _turn = threading.Lock()
+
+
+def _cause(error: Exception) -> str:
+    """TensorStore buries the system's own words in a page of text."""
+    found = re.search(r"OS error \d+: (?:E[A-Z]+ )?([\w ]+)", str(error))
+    return found[1] if found else str(error)[:200]
 
 
 class Checkpoints:
@@ -30,7 +37,13 @@ class Checkpoints:
         if step not in self._manager.all_steps():
             parts = ocp.args.Composite(arrays=ocp.args.StandardSave(arrays), notes=ocp.args.JsonSave(notes))
             with _turn:
-                self._manager.save(step, args=parts, force=True)
+                try:
+                    self._manager.save(step, args=parts, force=True)
+                except (OSError, ValueError) as error:
+                    raise UserError(
+                        f"{self.folder}: cannot save step {step} ({_cause(error)}). Earlier checkpoints are kept, "
+                        "and the same command goes on from them"
+                    ) from None
 
     def restore(self, like: PyTree) -> tuple[PyTree, dict[str, Any]] | None:
         """The newest checkpoint that opens, placed on the devices of `like`; None if there has been none."""
@@ -49,5 +62,6 @@ class Checkpoints:
                     self._manager.delete(newer)
                 return restored["arrays"], restored["notes"]
         if damaged:
-            raise UserError(f"{self.folder}: no checkpoint opens ({str(damaged[max(damaged)])[:200]})")
+            cause = _cause(damaged[max(damaged)])
+            raise UserError(f"{self.folder}: no checkpoint opens ({cause}); delete this folder to start afresh")
         return None

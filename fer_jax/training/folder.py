@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shutil
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -99,7 +100,9 @@ def claim(folder: Path, config: Mapping[str, Any], wait: bool = False) -> Iterat
                 log.info("Waiting for the process that is running in %s", folder)
                 stack.enter_context(lock)
             _refuse_other_use(folder, config)
-            files.write_json(folder / "config.json", {"format_version": FORMAT_VERSION, **config})
+            if not (folder / "results.json").is_file():
+                files.remove_drafts(folder)
+                files.write_json(folder / "config.json", {"format_version": FORMAT_VERSION, **config})
         devices.anywhere(False)
         yield
 
@@ -126,18 +129,23 @@ class MetricsLog:
         if not devices.is_writer():
             return
         files.write_text(self.folder / "metrics.jsonl", "".join(json.dumps(line) + "\n" for line in self.lines))
-        new = self.lines[-1:]
-        if self._board is None:
-            # Imported late: where PyTorch is installed, this loads it, and would hold up the first step.
-            from tensorboardX import SummaryWriter
+        # Imported late: where PyTorch is installed, this loads it, and would hold up the first step.
+        from tensorboardX import event_file_writer, summary
+        from tensorboardX.proto.event_pb2 import Event
 
-            shutil.rmtree(self.folder / "tensorboard", ignore_errors=True)
-            self._board, new = SummaryWriter(str((self.folder / "tensorboard").absolute())), self.lines
-        for line in new:
-            for name, value in line.items():
-                if isinstance(value, float):
-                    self._board.add_scalar(name, value, line["step"])
-        self._board.flush()
+        new, place = self.lines[-1:], (self.folder / "tensorboard").absolute()
+        with files.naming(place):
+            if self._board is None:
+                shutil.rmtree(place, ignore_errors=True)
+                place.mkdir()
+                # Not SummaryWriter, whose thread would meet a full disk with a traceback.
+                self._board, new = event_file_writer.EventsWriter(str(place / "events")), self.lines
+            for line in new:
+                for name, value in line.items():
+                    if isinstance(value, float):
+                        scalar = summary.scalar(name, value)
+                        self._board.write_event(Event(wall_time=time.time(), step=line["step"], summary=scalar))
+            self._board.flush()
 
     def close(self) -> None:
         if self._board is not None:

@@ -10,6 +10,7 @@ import contextvars
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -25,7 +26,7 @@ _plain = contextvars.ContextVar("plain", default=False)
 
 @contextlib.contextmanager
 def plain() -> Iterator[None]:
-    """Traces the standard XLA operations on every platform. Forward-mode differentiation needs them."""
+    """Traces the standard XLA operations on every platform. Forward-mode differentiation and export need them."""
     token = _plain.set(True)
     try:
         yield
@@ -49,7 +50,7 @@ def convolve(x: Maps, kernel: Array, stride: int = 1, padding: Pair = (0, 0), di
     pads: Padding = ((padding[0], padding[0]), (padding[1], padding[1]))
     kernel = kernel.astype(x.dtype)
     one_filter_per_channel = inputs == 1 and groups == outputs > 1
-    if one_filter_per_channel and (height, width) == x.shape[1:3] and padding == (0, 0):
+    if one_filter_per_channel and (height, width) == x.shape[1:3] and padding == (0, 0) and not _plain.get():
         return (x * kernel[:, :, 0]).sum((1, 2), keepdims=True)
     if _rewritten():
         if one_filter_per_channel and dilation == 1 and height == width == 2 * padding[0] + 1 == 2 * padding[1] + 1:
@@ -89,9 +90,9 @@ def max_pool(x: Maps, size: int = 2, stride: int = 2, padding: int = 0, ceil: bo
         candidates = windows(x, (size, size), stride, (rows, columns), fill=-jnp.inf)
         # A select, unlike a maximum, sends a tie's whole gradient to the first candidate, as XLA does.
         return functools.reduce(lambda best, other: jnp.where(other > best, other, best), candidates)
-    return lax.reduce_window(
-        x, -jnp.inf, lax.max, (1, size, size, 1), (1, stride, stride, 1), ((0, 0), rows, columns, (0, 0))
-    )
+    # The ONNX converter knows only this function, and only without padding.
+    padded = jnp.pad(x, ((0, 0), rows, columns, (0, 0)), constant_values=-jnp.inf) if any(rows + columns) else x
+    return nn.max_pool(padded, window_shape=(size, size), strides=(stride, stride))
 
 
 def channel_max(x: Array) -> Array:
