@@ -23,7 +23,7 @@ def main() -> None:
         cuts = [
             Image.fromarray(face).resize((48, 48), Image.Resampling.BILINEAR, (low, low, high, high)) for face in padded
         ]
-        right = model.probabilities(np.stack(cuts)[..., None]).argmax(-1) == faces.labels[positions]
+        right = model.probabilities(np.array(cuts)[..., None]).argmax(-1) == faces.labels[positions]
         print(f"| {scale:.0%} of the size, shifted by {shift:.0%} on both axes | {right.mean():.1%} |")
 
 

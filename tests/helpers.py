@@ -169,11 +169,12 @@ def table(path):
 
 def save_video(path, pictures, times=None, rotation=0, pixel_shape=1):
     """Lossless enough to find the same faces in. `times` are in milliseconds."""
-    with av.open(str(path), "w") as file:
+    with av.open(path, "w") as file:
+        file.metadata["title"] = "a title"
         stream = file.add_stream("libx264", options={"crf": "12", "preset": "ultrafast"})
-        stream.width, stream.height = pictures[0].size
-        stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
-        stream.codec_context.sample_aspect_ratio = Fraction(pixel_shape)
+        stream.cctx.width, stream.cctx.height = pictures[0].size
+        stream.time_base = stream.cctx.time_base = Fraction(1, 1000)
+        stream.cctx.sample_aspect_ratio = Fraction(pixel_shape)
         stream.set_display_rotation(rotation)
         for picture, time in zip(pictures, times or range(0, 40 * len(pictures), 40), strict=True):
             frame = av.VideoFrame.from_image(picture)

@@ -180,6 +180,13 @@ def test_boxes_are_in_displayed_coordinates(tmp_path, squares, rotation, pixel_s
     assert box(predicted(tmp_path, "v.mp4")[0]) == [20, 10, 40, 40]
 
 
+def test_a_video_opens_whatever_its_name_and_title(tmp_path):
+    whole = save_video(tmp_path / "v.mkv", [Image.new("RGB", (64, 64))] * 3).read_bytes()
+    assert b"a title" in whole
+    write(tmp_path / "pipe:100%d.mkv", whole.replace(b"a title", "à títlé".encode("latin-1")))
+    assert [row["status"] for row in predicted(tmp_path, "pipe:100%d.mkv", "--cropped")] == ["ok"] * 3
+
+
 def test_a_video_that_is_cut_short_keeps_its_rows_and_says_so(tmp_path):
     noise = [Image.effect_noise((64, 64), 50).convert("RGB") for _ in range(60)]
     whole = save_video(tmp_path / "v.mkv", noise).read_bytes()

@@ -21,7 +21,8 @@ OPSET, TOLERANCE = 18, 1e-4
 def _probes(model: Model) -> np.ndarray:
     """Drawn faces, noise and black."""
     framing = model.blueprint.preprocessing.framing
-    faces = [np.atleast_3d(frame(drawn.draw(i, name, 0), None, framing)) for i, name in enumerate(("anger", "neutral"))]
+    pictures = [frame(drawn.draw(i, name, 0), None, framing) for i, name in enumerate(("anger", "neutral"))]
+    faces = [np.atleast_3d(np.asarray(picture)) for picture in pictures]
     return np.stack([*faces, np.random.default_rng(0).integers(0, 256, faces[0].shape, np.uint8), 0 * faces[0]])
 
 

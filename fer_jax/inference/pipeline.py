@@ -15,7 +15,8 @@ from fer_jax.inference.predictor import Cut, Predictor
 from fer_jax.inference.table import Row
 from fer_jax.inference.tracking import Tracker
 
-T, U = TypeVar("T"), TypeVar("U")
+T = TypeVar("T")
+U = TypeVar("U")
 
 _THREADS = min(os.cpu_count() or 1, 8)
 _HELD_PIXELS = 30_000_000

@@ -89,7 +89,7 @@ class Predictor(Model):
         """The picture's faces, from left to right, as the network takes them."""
         framing = self.blueprint.preprocessing.framing
         if cropped:
-            return [Cut(None, (0, 0, *image.size), np.atleast_3d(frame(image, None, framing)))]
+            return [Cut(None, (0, 0, *image.size), np.atleast_3d(np.asarray(frame(image, None, framing))))]
         found = sorted(self._finder[1](image), key=lambda face: face.box)
         if largest:
             found = sorted(found, key=lambda face: face.box[2] * face.box[3])[-1:]
@@ -97,7 +97,7 @@ class Predictor(Model):
 
     def cut_face(self, image: Image.Image, face: Face) -> Cut:
         face = faces.with_landmarks(face) if self.aligned else faces.as_square(face)
-        pixels = np.atleast_3d(frame(image, face, self.blueprint.preprocessing.framing))
+        pixels = np.atleast_3d(np.asarray(frame(image, face, self.blueprint.preprocessing.framing)))
         return Cut(face, _within(face.box, image), pixels)
 
     def answer(self, cuts: list[Cut]) -> list[Prediction]:

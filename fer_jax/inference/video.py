@@ -36,11 +36,11 @@ def read(path: Path) -> Iterator[tuple[float, Callable[[], Image.Image]]]:
     """Each frame's time in seconds, and a function that gives its picture. Raises ValueError where it is damaged."""
     try:
         # A playlist under a video's name must not reach the network.
-        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="ignore") as file:
+        with av.open(path, options={"protocol_whitelist": "file"}) as file:
             if not file.streams.video:
                 raise ValueError("a file with no picture in it")
             stream = file.streams.video[0]
-            stream.codec_context.options = {"max_pixels": str(LARGEST_IMAGE)}
+            stream.cctx.options = {"max_pixels": str(LARGEST_IMAGE)}
             start, rate = (file.start_time or 0) / av.time_base, stream.guessed_rate or 25
             first, end = None, 0.0
             for frame in file.decode(stream):
@@ -60,10 +60,10 @@ def read(path: Path) -> Iterator[tuple[float, Callable[[], Image.Image]]]:
 def writing(path: Path, size: tuple[int, int]) -> Iterator[Callable[[Image.Image, float], None]]:
     """Yields a function that adds a picture at a time. The result is H.264, without sound."""
     even, last = (size[0] + size[0] % 2, size[1] + size[1] % 2), -1
-    with files.replacing(path) as draft, av.open(str(draft.absolute()), "w", "mp4") as file:
+    with files.replacing(path) as draft, av.open(draft, "w", "mp4") as file:
         stream = file.add_stream("libx264", options={"preset": "veryfast", "crf": "21", "bf": "0"})
-        stream.width, stream.height = even
-        stream.time_base = stream.codec_context.time_base = _TICK
+        stream.cctx.width, stream.cctx.height = even
+        stream.time_base = stream.cctx.time_base = _TICK
 
         def add(image: Image.Image, time: float) -> None:
             nonlocal last
