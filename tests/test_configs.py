@@ -112,7 +112,7 @@ def test_the_stages_share_no_setting_by_accident():
         ("train.epochs", "0", "at least 1"),
         ("importance.strength", "1e999", "at least 0"),
         ("augment.flip", "maybe", "True or False"),
-        ("model.backbone", "vgg", "choose from mobilefacenet"),
+        ("model.backbone", "vgg", "choose from fast, mobilefacenet"),
         ("input.mean", "a,b", "takes a list"),
     ],
 )

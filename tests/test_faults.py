@@ -130,6 +130,7 @@ def test_input_past_a_limit_is_refused_in_little_memory_and_time(tmp_path):
         resource.prlimit(process.pid, resource.RLIMIT_DATA, (1 << 30, 1 << 30))
         resource.prlimit(process.pid, resource.RLIMIT_CPU, (30, 30))
         assert path.name in (said := ended(process, 1)) and "limit" in said
+        assert not (tmp_path / "packed").exists()
 
 
 def test_black_images_train(home):

@@ -79,6 +79,7 @@ def configure(options: argparse.Namespace) -> None:
     log.setLevel(logging.WARNING if several and _join_hosts(options) else logging.INFO)
     log.addHandler(logging.StreamHandler())
     log.propagate = False
-    logging.getLogger("absl").setLevel(logging.ERROR)
+    # Orbax logs a page for each thread of a failed save, and then raises the error that we report.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop.on_signal)

@@ -87,7 +87,8 @@ class Job:
                 for stale in home.iterdir():
                     if stale.is_dir() and not stale.name.startswith(state):
                         shutil.rmtree(stale)
-                self._pack(home / f"{state}.partial", home / state, state)
+                self._pack(draft := home / f"{state}.partial", home / state, state)
+                draft.replace(home / state)
             pack = _open_packs[home / state] = _open_packs.get(home / state) or Pack(home / state)
             return self._checked(pack)
 
@@ -103,7 +104,10 @@ class Job:
                 if not (output / packed.DESCRIPTION).is_file() or Pack(output).description["origin"] != identity:
                     raise UserError(f"{output} already holds something else; choose another --output")
             else:
-                self._pack(partial / identity, output, identity)
+                self._pack(draft := partial / identity, output, identity)
+                # A refused set stays a draft: its work is kept, and the output is free for the mended one.
+                self._checked(Pack(draft))
+                draft.replace(output)
                 shutil.rmtree(partial)
         return self._checked(Pack(output))
 
@@ -121,6 +125,7 @@ class Job:
             raise UserError(f"{self.source.path}: {error}") from None
 
     def _pack(self, draft: Path, output: Path, origin: str) -> None:
+        """Fills `draft`, or goes on with it. Errors name `output`."""
         detect = faces.detector(self.detector, self.source.detector_path, self.source.align) if self.detector else None
         log.info("Preparing %s (%s)", self.source.path, self.listing.format)
         draft.mkdir(exist_ok=True)
@@ -154,7 +159,6 @@ class Job:
             "origin": origin,
         }
         files.write_json(draft / packed.DESCRIPTION, description)
-        draft.replace(output)
 
     def _convert_all(self, done: int, detect: faces.Detector | None) -> Iterator[tuple[Row, bytes]]:
         samples = self.listing.samples

@@ -17,7 +17,7 @@ _TICK = Fraction(1, 90_000)
 _SHORTFALL = 0.5
 
 
-def _displayed(frame: av.VideoFrame, pixel_shape: Fraction) -> Image.Image:
+def _displayed(frame: av.VideoFrame, pixel_shape: float) -> Image.Image:
     pixels = frame.to_ndarray(width=round(frame.width * pixel_shape), format="rgb24")
     return Image.fromarray(pixels).rotate(frame.rotation, expand=True)
 
@@ -47,7 +47,7 @@ def read(path: Path) -> Iterator[tuple[float, Callable[[], Image.Image]]]:
                 time = end if frame.time is None else frame.time - start
                 first = time if first is None else first
                 end = time + float(frame.duration * frame.time_base if frame.duration and frame.time_base else 1 / rate)
-                yield time, functools.partial(_displayed, frame, stream.sample_aspect_ratio or Fraction(1))
+                yield time, functools.partial(_displayed, frame, float(stream.sample_aspect_ratio or 1))
             if first is None:
                 raise ValueError("a video with no frames")
             if end - first < (stated := _stated_length(file, stream)) - _SHORTFALL:

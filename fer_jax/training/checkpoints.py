@@ -1,5 +1,6 @@
 """Orbax checkpoints of the training state and the metrics so far, which every process saves together."""
 
+import os
 import re
 import threading
 from pathlib import Path
@@ -18,8 +19,8 @@ _turn = threading.Lock()
 
 def _cause(error: Exception) -> str:
     """TensorStore buries the system's own words in a page of text."""
-    found = re.search(r"OS error \d+: (?:E[A-Z]+ )?([\w ]+)", str(error))
-    return found[1] if found else str(error)[:200]
+    found = re.search(r"os_error_code='(\d+)'", str(error))
+    return os.strerror(int(found[1])) if found else str(error)[:200]
 
 
 class Checkpoints:
