@@ -10,6 +10,10 @@ class UserError(ValueError):
     """Something wrong with a file, a setting or a request, which the message says how to put right."""
 
 
+class DivergenceError(UserError):
+    """Training that has blown up, or is sure to. The other points of a sweep can still run."""
+
+
 def require_one_of(key: str, value: object, valid: Collection[object]) -> None:
     """Refuses a setting that is not among the valid ones, and lists those."""
     if value not in valid:

@@ -72,6 +72,14 @@ def test_sweep_compare_and_evaluate(command, tmp_path):
     (tmp_path / "runs/s/compare.png").unlink()
     assert command("compare", "runs/s").stdout == table
     assert Image.open(tmp_path / "runs/s/compare.png").width > 100
+    grown = command(
+        "sweep", *tiny_flags(), "--grid=importance.strength=1e6,0,0.01", "--seeds=0,1", "--workdir=runs/s", status=1
+    )
+    assert (
+        grown.stdout.startswith(table.partition("Plot")[0])
+        and "left out: runs/s/importance.strength=1e6" in grown.stdout
+    )
+    assert "the largest that is safe" in grown.stderr and "2 of the 6 points diverge" in grown.stderr
     point = tmp_path / "runs/s/importance.strength=0,seed=1"
     command("evaluate", "--model", point / "model", "drawn:expressions:5", "--output=scores")
     assert results(tmp_path / "scores")["test"] == results(point)["test"]

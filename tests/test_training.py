@@ -90,12 +90,13 @@ def test_stage_1_is_shared_until_its_own_settings_change(finished, home):
     assert_same(weights(run(home / "named", pretrain__model=stage1, pretrain__data__path="gone")), weights(finished))
 
 
-def test_strength_0_is_exactly_fine_tuning(finished, home):
+def test_strength_0_is_fine_tuning(finished, home):
     shutil.copytree(home / results(finished)["stage1"] / "model", home / "bare")
     (home / "bare/importance.safetensors").unlink()
     plain = run(home / "plain", pretrain__model=home / "bare", importance__strength=0)
     assert "penalty" not in metrics(plain)[0]
-    assert_same(weights(run(home / "zero", importance__strength=0)), weights(plain))
+    # These are two compiled programs, which may fuse their multiply-adds differently.
+    assert_same(weights(run(home / "zero", importance__strength=0)), weights(plain), 1e-5)
     with pytest.raises(UserError, match="has no importance"):
         run(home / "refused", pretrain__model=home / "bare")
 

@@ -48,6 +48,8 @@ def sweep(options: Namespace) -> None:
     places = sweep(configs.override(configs.load(options.config), options.overrides), grid, workdir)
     if devices.is_writer():
         compare.show(places, workdir / "compare.png")
+    if diverged := sum(not folder.finished(place) for place in places):
+        raise UserError(f"{diverged} of the {len(places)} points diverge; the table has the others")
 
 
 def evaluate(options: Namespace) -> None:

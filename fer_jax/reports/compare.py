@@ -47,6 +47,9 @@ class Comparison:
         self.baseline = next(
             values for values, group in groups.items() if not over_first_run or any(run is runs[0] for run in group)
         )
+        self.ranks = {
+            values: [_order(group[0].settings.get(key)) for key in self.keys] for values, group in groups.items()
+        }
         self.counts = {values: len(group) for values, group in groups.items()}
         self.figures = {
             values: {
@@ -115,15 +118,14 @@ class Comparison:
         from fer_jax.reports import plots
 
         axis = max(range(len(self.keys)), key=lambda i: len({values[i] for values in self.figures}))
-        ticks = list(dict.fromkeys(values[axis] for values in self.figures))
-        lines: dict[str, list[Mapping[str, Any]]] = collections.defaultdict(lambda: [{}] * len(ticks))
+        in_order = sorted(self.figures, key=lambda values: self.ranks[values][axis])
+        ticks = list(dict.fromkeys(values[axis] for values in in_order))
+        lines: dict[str, dict[str, dict[int, Any]]] = collections.defaultdict(lambda: collections.defaultdict(dict))
         for values, figures in self.figures.items():
-            others = [
-                f"{key}={value}" for i, (key, value) in enumerate(zip(self.keys, values, strict=True)) if i != axis
-            ]
+            others = ", ".join(value for i, value in enumerate(values) if i != axis)
             for split in filter(figures.__contains__, _SPLITS):
-                lines[", ".join([split, *others])][ticks.index(values[axis])] = figures[split]
-        plots.sweep(path, self.keys[axis], ticks, lines)
+                lines[split][others][ticks.index(values[axis])] = figures[split]
+        plots.sweep(path, self.keys[axis], ticks, lines, ",\n".join(self.keys[:axis] + self.keys[axis + 1 :]))
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

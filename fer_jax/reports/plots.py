@@ -90,19 +90,27 @@ def importance(layers: Mapping[str, float]) -> bytes:
         return _svg(figure)
 
 
-def sweep(path: Path, key: str, values: Sequence[str], lines: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
-    """Accuracy against a swept value, with the spread over seeds. Values are evenly spaced."""
-    with _figure(6.5, 3.8, [*values, *lines]) as figure, files.replacing(path) as draft:
-        axes = figure.add_subplot(xlabel=key, ylabel="accuracy")
-        for label, points in lines.items():
-            means, spreads = ([point.get(name) or 0 for point in points] for name in ("mean", "spread"))
-            means = [mean if point else np.nan for mean, point in zip(means, points, strict=True)]
-            axes.errorbar(
-                range(len(values)), means, spreads, fmt="o-" if "validation" in label else "s--", capsize=3, label=label
-            )
-        axes.set_xticks(range(len(values)), values)
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.legend()
+def sweep(
+    path: Path, key: str, values: Sequence[str], panels: Mapping[str, Mapping[str, Mapping[int, Any]]], legend: str
+) -> None:
+    """Accuracy against a swept value, with the spread over seeds.
+
+    `panels` holds figures by split, by line, and by position in `values`, which are evenly spaced.
+    """
+    labels = list(dict.fromkeys(label for lines in panels.values() for label in lines))
+    with _figure(3 + 4 * len(panels), 3.8, [*values, *labels]) as figure, files.replacing(path) as draft:
+        handles = {}
+        row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+        for axes, (split, lines) in zip(row, panels.items(), strict=True):
+            for label, points in lines.items():
+                means, spreads = ([point[name] or 0 for point in points.values()] for name in ("mean", "spread"))
+                style = f"C{labels.index(label) % 10}{'osD^'[labels.index(label) // 10 % 4]}-"
+                handles[label] = axes.errorbar(list(points), means, spreads, fmt=style, capsize=3 * any(spreads))
+            axes.set(xlabel=key, ylabel=f"{split} accuracy")
+            axes.set_xticks(range(len(values)), values)
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+        if legend:
+            figure.legend(handles.values(), handles.keys(), title=legend, loc="outside right upper", alignment="left")
         figure.savefig(draft, dpi=150)
 
 

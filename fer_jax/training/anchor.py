@@ -10,7 +10,7 @@ import optax
 from jaxtyping import Array, PyTree
 
 from fer_jax import importance
-from fer_jax.errors import UserError
+from fer_jax.errors import DivergenceError, UserError
 from fer_jax.models import Blueprint, tensors
 from fer_jax.training.settings import Penalty, Settings
 
@@ -69,7 +69,7 @@ def tie(params: PyTree, settings: Settings, folder: Path | None, estimate: PyTre
     if optimizer.name == "sgd" and rate and penalty.strength:
         limit = importance.largest_safe_strength(weights, rate, optimizer.momentum, optimizer.weight_decay)
         if penalty.strength >= limit:
-            raise UserError(
+            raise DivergenceError(
                 f"importance.strength is {penalty.strength:g}, which would make SGD diverge at a rate of {rate:g}; "
                 f"the largest that is safe is {0.99 * limit:.3g}"
             )

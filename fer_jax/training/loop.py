@@ -14,7 +14,7 @@ from jaxtyping import Array, PyTree
 from fer_jax.data.batches import Feed, Order
 from fer_jax.data.packed import FaceSet
 from fer_jax.data.splits import Splits
-from fer_jax.errors import UserError
+from fer_jax.errors import DivergenceError
 from fer_jax.models import Blueprint
 from fer_jax.progress import Progress, log
 from fer_jax.training import anchor as anchors
@@ -167,7 +167,7 @@ class Loop:
     def _require_finite(self, failed_step: int, finite: bool = True) -> None:
         if failed_step or not finite:
             what = f"the loss at step {failed_step}" if failed_step else f"a weight by step {self.state.step}"
-            raise UserError(f"{self.folder}: {what} is not finite, and was not saved; lower optimizer.rate")
+            raise DivergenceError(f"{self.folder}: {what} is not finite, and was not saved; lower optimizer.rate")
 
     def _close_epoch(self, epoch: int) -> None:
         settings, step = self.settings, (epoch + 1) * self.steps_per_epoch

@@ -9,15 +9,27 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from fer_jax import config as configs
-from fer_jax.errors import UserError
+from fer_jax.errors import DivergenceError, UserError
+from fer_jax.progress import log
 from fer_jax.training import devices
 from fer_jax.training.run import Run
 
 _VALIDATION_SHARE = 0.1
 
 
+def _attempt(run: Run, group: devices.Devices) -> None:
+    """A grid of rates and strengths often has a corner that diverges, which should not cost the rest."""
+    try:
+        run.run(group)
+    except DivergenceError as error:
+        log.warning("%s is left out: %s", run.workdir.name, error)
+
+
 def sweep(config: ConfigDict, grid: Mapping[str, Sequence[str]], workdir: Path) -> list[Path]:
-    """Runs every point that is not finished, one to a device, and gives all their folders."""
+    """Runs every point that is not finished, one to a device, and gives all their folders.
+
+    A point that diverges stays unfinished.
+    """
     if (workdir / "config.json").exists():
         raise UserError(f"{workdir} holds a single run; choose another --workdir")
     runs: dict[str, Run] = {}
@@ -36,5 +48,5 @@ def sweep(config: ConfigDict, grid: Mapping[str, Sequence[str]], workdir: Path) 
     for first, penalty in {(one.digest, own.source, own.samples): (one, own) for one, own in staged}.values():
         first.run(group)
         first.estimate(penalty)
-    devices.run_all([functools.partial(Run.run, run) for run in runs.values()], group)
+    devices.run_all([functools.partial(_attempt, run) for run in runs.values()], group)
     return [run.workdir for run in runs.values()]
