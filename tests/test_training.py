@@ -11,6 +11,7 @@ from helpers import (
     assert_same,
     ckplus,
     class_folders,
+    in_process,
     interrupted,
     load,
     metrics,
@@ -224,6 +225,8 @@ def test_cross_validation_on_a_ckplus_tree(tmp_path, monkeypatch):
     assert (pooled["test"]["count"], pooled["shares_people"]) == (54, False)
     assert pooled["test"]["confusion"] == np.sum([fold["confusion"] for fold in each], 0).tolist()
     assert pooled["test"]["folds"]["spread"] == pytest.approx(np.std([fold["accuracy"] for fold in each], ddof=1))
+    in_process("evaluate", "--model", tmp_path / "run/fold_02", tmp_path / "ck", "--output", tmp_path / "again")
+    assert results(tmp_path / "again")["test"]["confusion"] == each[1]["confusion"]
     assert results(run(tmp_path / "leaky", **keys | {"data__folds": 0, "data__split": "image"}))["shares_people"]
     assert "share people" in (tmp_path / "leaky/report.html").read_text()
 
@@ -240,6 +243,20 @@ def test_evaluate_repeats_the_runs_score_and_matches_classes_by_name(finished, t
     np.testing.assert_allclose([float(row[name]) for name in model.classes], direct, atol=1e-5)
     with pytest.raises(UserError, match="would be replaced"):
         evaluate(model, Source("drawn:expressions:5"), finished)
+
+
+def test_evaluate_leaves_out_what_the_run_trained_on(tmp_path):
+    trained = run(tmp_path / "run", data__path=class_folders(tmp_path / "set"), **ALONE)
+
+    def scored(faces, *flags):
+        in_process("evaluate", "--model", trained / "model", faces, "--output", tmp_path / "scores", *flags)
+        return results(tmp_path / "scores")
+
+    own = scored(tmp_path / "set")
+    assert "all" not in own and own["test"] == results(trained)["test"]
+    whole = scored(tmp_path / "set", "--split=all")["all"]
+    assert (whole["count"], whole["without_duplicates"]["count"]) == (10, 2)
+    assert scored(class_folders(tmp_path / "other", first=5))["all"]["count"] == 10
 
 
 def test_users_text_stays_text_and_copies_are_scored_apart(tmp_path):

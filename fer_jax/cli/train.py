@@ -10,6 +10,7 @@ from fer_jax import config as configs
 from fer_jax import load_model
 from fer_jax.cli import compare, data
 from fer_jax.errors import UserError
+from fer_jax.models.folder import locate
 from fer_jax.reports.results import headlines
 from fer_jax.training import devices, folder
 
@@ -57,4 +58,5 @@ def evaluate(options: Namespace) -> None:
 
     model = load_model(options.model)
     source, _ = data.source_of(options, (), model.detector, model.aligned)
-    _announce(evaluate(model, source, options.output, options.split), options.output)
+    run = locate(options.model).resolve().parent
+    _announce(evaluate(model, source, options.output, options.split, run), options.output)

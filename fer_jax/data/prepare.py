@@ -126,7 +126,9 @@ class Job:
 
     def _pack(self, draft: Path, output: Path, origin: str) -> None:
         """Fills `draft`, or goes on with it. Errors name `output`."""
-        detect = faces.detector(self.detector, self.source.detector_path, self.source.align) if self.detector else None
+        # The cascade never aligns, so a model cannot record which of its searches it had: a set gets the thorough one.
+        aligning = self.source.align or self.detector == "haar"
+        detect = faces.detector(self.detector, self.source.detector_path, aligning) if self.detector else None
         log.info("Preparing %s (%s)", self.source.path, self.listing.format)
         draft.mkdir(exist_ok=True)
         image_bytes = self.framing.size**2 * self.framing.channels
