@@ -325,3 +325,14 @@ def test_a_tables_subjects_may_not_straddle_its_splits(tmp_path):
     with pytest.raises(UserError, match="share 1 subjects, such as NA"):
         splits.divide(faces, splits.Protocol())
     assert splits.divide(faces, splits.Protocol(split="image")).keys() == {"train", "test"}
+
+
+def test_folders_beside_a_table_without_labels_are_not_taken_for_classes(tmp_path):
+    for person in ("ann", "bo"):
+        save_face(tmp_path / "set" / person / "1.png")
+    write(tmp_path / "set/list.csv", "file,mood\nann/1.png,glad\nbo/1.png,glum\n")
+    with pytest.raises(UserError, match=r"list\.csv lists images, but has no column named label"):
+        load(tmp_path / "set")
+    assert load(tmp_path / "set", format="folders").classes == ("ann", "bo")
+    write(class_folders(tmp_path / "plain", count=1) / "sizes.csv", "file,bytes\nanger/0.png,1\n")
+    assert load(tmp_path / "plain").classes == ("anger", "happiness")

@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 
 from fer_jax.data import images, names
 from fer_jax.data.listing import Listing, Tree, left_out
+from fer_jax.data.readers import table
 from fer_jax.data.source import Source
 from fer_jax.errors import UserError
 
@@ -77,4 +78,12 @@ def read_casia(tree: Tree, source: Source) -> Listing | None:
 
 
 def read(tree: Tree, source: Source) -> Listing | None:
-    return class_folders(tree, "folders")
+    listing = class_folders(tree, "folders")
+    doubtful = listing and not source.format and not any(names.is_expression(one.label) for one in listing.samples)
+    # Folders beside a list of images may be people or batches, and would silently become the classes.
+    if doubtful and (lists := table.find(tree, ["path"])):
+        raise UserError(
+            f"{lists[0]} lists images, but has no column named label; "
+            "name it so, or set data.format=folders to take the folders as the classes"
+        )
+    return listing

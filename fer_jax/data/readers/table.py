@@ -1,6 +1,7 @@
 """A user's table of path and label, and optionally subject and split."""
 
 import functools
+from collections.abc import Iterable
 from pathlib import Path
 
 from fer_jax.data import images, names, text
@@ -38,10 +39,16 @@ def from_file(path: Path, form: str = "table") -> Listing:
     return Listing(form, samples, files=files)
 
 
+def find(tree: Tree, columns: Iterable[str] = _REQUIRED) -> list[Path]:
+    """The tables that have these columns."""
+    wanted = {column: _REQUIRED[column] for column in columns}
+    return [path for path in tree.find(r".*\.[ct]sv") if text.has_columns(path, wanted)]
+
+
 def read(tree: Tree, source: Source) -> Listing | None:
     if tree.path.is_file():
         return from_file(tree.path)
-    tables = [path for path in tree.find(r".*\.[ct]sv") if text.has_columns(path, _REQUIRED)]
+    tables = find(tree)
     if len(tables) > 1:
         raise UserError(
             f"{tree.path} holds several tables, {tables[0].name} and {tables[1].name} among them; "
