@@ -86,6 +86,15 @@ def test_the_channel_maximum_gives_a_tie_to_the_first(channels):
     np.testing.assert_array_equal(gradient, np.eye(channels)[x.argmax(-1)])
 
 
+@pytest.mark.parametrize("side", [2, 5])
+def test_the_global_maximum_gives_a_tie_to_the_first(side):
+    x = random(2, side, side, 6).round()
+    value, gradient = jax.jit(jax.value_and_grad(lambda x: ops.global_max(x).sum()))(x)
+    assert value == x.max((1, 2)).sum()
+    winners = np.eye(side * side)[x.reshape(2, -1, 6).argmax(1)]
+    np.testing.assert_array_equal(gradient, winners.transpose(0, 2, 1).reshape(x.shape))
+
+
 def test_global_depthwise_is_a_weighted_sum():
     x, kernel = random(2, 7, 7, 4), random(7, 7, 1, 4)
     expected = np.einsum("nhwc,hwc->nc", x, kernel[:, :, 0])

@@ -5,14 +5,14 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from fer_jax.layers.basic import Conv
-from fer_jax.layers.ops import Maps
+from fer_jax.layers.ops import Maps, channel_max, global_max
 
 # sigmoid(3) is 0.95. Half-closed gates would quarter the signal in every block of a network without BatchNorm.
 _OPEN = 3.0
 
 
 def _channel_summary(x: Maps) -> Array:
-    return jnp.stack([x.max(-1), x.mean(-1)], axis=-1)
+    return jnp.concatenate([channel_max(x), x.mean(-1, keepdims=True)], axis=-1)
 
 
 class SqueezeExcite(nn.Module):
@@ -39,7 +39,7 @@ class CBAM(nn.Module):
     @nn.compact
     def __call__(self, x: Maps) -> Maps:
         channels = x.shape[-1]
-        pooled = jnp.stack([x.mean((1, 2)), x.max((1, 2))])
+        pooled = jnp.stack([x.mean((1, 2)), global_max(x)])
         hidden = nn.relu(nn.Dense(max(channels // self.reduction, 1), name="reduce")(pooled))
         x = x * nn.sigmoid(nn.Dense(channels, name="expand")(hidden).sum(0))[:, None, None].astype(x.dtype)
         return x * nn.sigmoid(Conv(1, self.size, name="spatial")(_channel_summary(x)))

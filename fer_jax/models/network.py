@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from fer_jax.errors import UserError, choose, require_one_of, require_range
-from fer_jax.layers import Dropout, Separable
+from fer_jax.layers import Dropout, Separable, ops
 from fer_jax.models import branch
 from fer_jax.models.backbones import BACKBONES, vgg
 from fer_jax.models.graph import FACS_TRIPLES, Graph, GraphHead, Triple
@@ -141,7 +141,7 @@ class Network(nn.Module):
                 x = nn.relu(nn.Dense(4096, dtype=x.dtype, name=f"neck{i}")(Dropout(0.5 * i)(x, train=train)))
             return x.astype(jnp.float32)
         if self.architecture.neck == "max":
-            return x.astype(jnp.float32).max((1, 2))
+            return ops.global_max(x.astype(jnp.float32))
         if self.architecture.neck == "separable":
             x = Separable(512, name="neck")(x, train=train)
         return x.astype(jnp.float32).mean((1, 2))

@@ -95,9 +95,22 @@ def max_pool(x: Maps, size: int = 2, stride: int = 2, padding: int = 0, ceil: bo
     return nn.max_pool(padded, window_shape=(size, size), strides=(stride, stride))
 
 
+def _maximum(x: Array, axis: int) -> Array:
+    # The gradient of `x.max` divides by the number of entries that equal the maximum. XLA may work `x` out twice
+    # with different rounding, and then none does.
+    if _plain.get():
+        return x.max(axis, keepdims=True)
+    return (maxima.by_search if _rewritten() and x.shape[axis] >= 8 else maxima.by_argmax)(x, axis)
+
+
 def channel_max(x: Array) -> Array:
     """The maximum along the last axis, which is kept."""
-    return maxima.over_channels(x) if _rewritten() else x.max(-1, keepdims=True)
+    return _maximum(x, x.ndim - 1)
+
+
+def global_max(x: Maps) -> Float[Array, "batch channels"]:
+    """Each channel's maximum over the map."""
+    return _maximum(x.reshape(len(x), -1, x.shape[-1]), 1)[:, 0]
 
 
 def average_pool(x: Maps, size: int) -> Maps:

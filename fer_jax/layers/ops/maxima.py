@@ -1,5 +1,7 @@
 """Maxima that record each winner's place, so that their gradient is one pass. A tie goes to the first."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -33,24 +35,28 @@ def _spread(place: Array, gradient: Array) -> tuple[Array]:
 halve.defvjp(_halve, _spread)
 
 
-def over_channels(x: Array) -> Array:
-    """The maximum along the last axis, which is kept."""
-    values, count = jax.lax.stop_gradient(x), x.shape[-1]
-    if count < 8:
-        return _with_gradient(x, values.max(-1, keepdims=True), values.argmax(-1, keepdims=True))
-    # XLA does not vectorise argmax. The values are stored, since one that is worked out twice may not equal itself.
+def by_argmax(x: Array, axis: int) -> Array:
+    """The maximum along an axis, which is kept."""
+    values = jax.lax.stop_gradient(x)
+    return _with_gradient(x, values.max(axis, keepdims=True), values.argmax(axis, keepdims=True), axis)
+
+
+def by_search(x: Array, axis: int) -> Array:
+    """The same for a CPU, where XLA does not vectorise argmax."""
+    values = jax.lax.stop_gradient(x)
     kept = stored(lambda: values, values)
-    best = kept.max(-1, keepdims=True)
-    place = jnp.where(kept == best, jnp.arange(count, dtype=jnp.float32), jnp.inf).min(-1, keepdims=True)
-    return _with_gradient(x, best, place)
+    best = kept.max(axis, keepdims=True)
+    places = jax.lax.broadcasted_iota(jnp.float32, x.shape, axis)
+    return _with_gradient(x, best, jnp.where(kept == best, places, jnp.inf).min(axis, keepdims=True), axis)
 
 
-@jax.custom_jvp
-def _with_gradient(x: Array, best: Array, place: Array) -> Array:
+@functools.partial(jax.custom_jvp, nondiff_argnums=(3,))
+def _with_gradient(x: Array, best: Array, place: Array, axis: int) -> Array:
     return best
 
 
 @_with_gradient.defjvp
-def _winners_tangent(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+def _winners_tangent(axis: int, primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
     x, best, place = primals
-    return best, jnp.where(place == jnp.arange(x.shape[-1]), tangents[0], 0).sum(-1, keepdims=True)
+    won = place == jax.lax.broadcasted_iota(place.dtype, x.shape, axis)
+    return best, jnp.where(won, tangents[0], 0).sum(axis, keepdims=True)
