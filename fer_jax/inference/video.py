@@ -22,7 +22,7 @@ def _displayed(frame: av.VideoFrame, pixel_shape: float) -> Image.Image:
     return Image.fromarray(pixels).rotate(frame.rotation, expand=True)
 
 
-def _stated_length(container: Any, stream: Any) -> float:
+def _stated_length(stream: Any) -> float:
     """The seconds of picture that the header promises; 0 if it does not say."""
     if stream.duration:
         return float(stream.duration * stream.time_base)
@@ -50,7 +50,7 @@ def read(path: Path) -> Iterator[tuple[float, Callable[[], Image.Image]]]:
                 yield time, functools.partial(_displayed, frame, float(stream.sample_aspect_ratio or 1))
             if first is None:
                 raise ValueError("a video with no frames")
-            if end - first < (stated := _stated_length(file, stream)) - _SHORTFALL:
+            if end - first < (stated := _stated_length(stream)) - _SHORTFALL:
                 raise ValueError(f"cut short, after {end - first:.1f} of its {stated:.1f} seconds")
     except av.FFmpegError as error:
         raise ValueError(f"not a whole picture or video ({error.strerror})") from None
