@@ -3,7 +3,8 @@
     fer-jax train --config=fer2013_si
 
 The paper used neither, so the schedule is ours. LFW makes a short first stage, after which raw importance is too
-small for the paper's strength to mean anything, so it is scaled to mean 1.
+small for the paper's strength to mean anything, so it is scaled to mean 1. Stage 2's rate and strength are from the
+study in docs/results.md, which started from a downloaded network.
 """
 
 from ml_collections import ConfigDict
@@ -26,7 +27,7 @@ def get_config() -> ConfigDict:
             "augment.zoom": 0.1,
             "train.epochs": 20,
             "train.select": "best",
-            "optimizer.rate": 0.02,
+            "optimizer.rate": 0.03,
             "optimizer.warmup": 0.02,
             "importance.form": "mean",
             "importance.strength": 0.001,
