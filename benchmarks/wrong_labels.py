@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("table", type=Path, help="fer2013.csv")
     parser.add_argument("--workdir", type=Path, default=Path("runs/wrong_labels"))
     parser.add_argument("--share", type=float, default=0.2)
-    parser.add_argument("--epochs", type=int, default=15)
+    parser.add_argument("--epochs", type=int, default=12)
     parser.add_argument("--thresholds", type=float, nargs="+", default=[0.8, 0.5])
     options = parser.parse_args()
     (copy := options.workdir / "data/fer2013.csv").parent.mkdir(parents=True, exist_ok=True)

@@ -110,7 +110,7 @@ def channel_max(x: Array) -> Array:
 
 def global_max(x: Maps) -> Float[Array, "batch channels"]:
     """Each channel's maximum over the map."""
-    return _maximum(x.reshape(len(x), -1, x.shape[-1]), 1)[:, 0]
+    return _maximum(lax.collapse(x, 1, 3), 1)[:, 0]
 
 
 def average_pool(x: Maps, size: int) -> Maps:
