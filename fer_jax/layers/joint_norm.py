@@ -48,7 +48,8 @@ class IGN(nn.Module):
         groups = math.gcd(self.groups, channels - half)
 
         def mean(values: Array) -> Array:
-            own = values.mean((1, 2))
+            # In two steps, since ONNX Runtime loses 1e-4 in one long float32 sum.
+            own = values.mean(1).mean(1)
             shared = own[:, half:].reshape(batch, groups, -1).mean(-1).repeat((channels - half) // groups, axis=-1)
             return jnp.concatenate([own[:, :half], shared], axis=-1)[:, None, None]
 
