@@ -257,6 +257,9 @@ def test_evaluate_leaves_out_what_the_run_trained_on(tmp_path):
     whole = scored(tmp_path / "set", "--split=all")["all"]
     assert (whole["count"], whole["without_duplicates"]["count"]) == (10, 2)
     assert scored(class_folders(tmp_path / "other", first=5))["all"]["count"] == 10
+    shutil.copytree(trained / "model", tmp_path / "app/model")
+    trained = write(tmp_path / "app/config.json", "{}").parent
+    assert scored(tmp_path / "set")["all"]["count"] == 10
 
 
 def test_users_text_stays_text_and_copies_are_scored_apart(tmp_path):

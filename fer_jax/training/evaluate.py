@@ -22,7 +22,8 @@ from fer_jax.training.settings import section
 
 def _division(run: Path, faces: FaceSet) -> splits.Splits:
     """How a run divided this set; nothing unless that is a run folder, and this its set."""
-    if not (run / "config.json").is_file():
+    # Any project may have a config.json beside its copy of a model.
+    if not all((run / name).exists() for name in ("config.json", "model", "report.html", "results.json")):
         return {}
     config, fold = folder.read_config(run), re.fullmatch(r"fold_(\d+)", run.name)
     protocol = section(splits.Protocol, config["data"])
