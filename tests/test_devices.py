@@ -32,7 +32,7 @@ def on_one(tmp_path_factory):
     return run(tmp_path_factory.mktemp("one") / "run", **GENTLE)
 
 
-@pytest.mark.parametrize("count", [2, 4])
+@pytest.mark.parametrize("count", [pytest.param(2, marks=pytest.mark.slow), 4])
 def test_any_number_of_devices_gives_the_same_run(on_one, count, tmp_path):
     assert_same_run(run(tmp_path / "run", train__devices=count, **GENTLE), on_one)
 

@@ -75,6 +75,7 @@ def test_each_way_of_stopping_ends_in_the_same_run(home, whole):
     assert {path.name for path in (home / "stopped").iterdir()} == {path.name for path in whole.iterdir()}
 
 
+@pytest.mark.slow
 def test_a_second_run_on_a_workdir_is_refused(home, whole):
     first = until(start(home, "train", *LONG, "--workdir=shared"), "shared: epoch 1/8")
     first.send_signal(signal.SIGSTOP)
@@ -86,6 +87,7 @@ def test_a_second_run_on_a_workdir_is_refused(home, whole):
     assert_same(weights(home / "shared"), weights(whole))
 
 
+@pytest.mark.slow
 def test_two_runs_fill_one_cache_and_a_damaged_entry_is_replaced(tmp_path):
     cache = {"FER_JAX_CACHE": str(tmp_path / "cache"), "JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache/compiled")}
     words = "evaluate", str(class_folders(tmp_path / "set", count=40))
