@@ -44,6 +44,7 @@ def by_argmax(x: Array, axis: int) -> Array:
 def by_search(x: Array, axis: int) -> Array:
     """The same for a CPU, where XLA does not vectorise argmax."""
     values = jax.lax.stop_gradient(x)
+    # Stored, since a value that is worked out twice may not equal itself.
     kept = stored(lambda: values, values)
     best = kept.max(axis, keepdims=True)
     places = jax.lax.broadcasted_iota(jnp.float32, x.shape, axis)
