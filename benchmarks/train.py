@@ -56,7 +56,7 @@ def train_command(config: str, overrides: dict[str, Any], workdir: Path, python:
 
 
 def ours(name: str, on_cpu: bool, python: str) -> dict[str, float]:
-    work, steps = WORK[name], WORK[name].cpu_steps if on_cpu else 256
+    work, steps = WORK[name], WORK[name].cpu_steps * (1 if on_cpu else 16)
     overrides = {
         "data.path": "drawn:expressions:3",
         "train.devices": 1,

@@ -5,6 +5,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, UInt8
 
@@ -76,8 +77,11 @@ class Augmentation:
 
     def mixup_share(self, key: Array) -> Array:
         """How much of another face to blend in (Zhang et al. 2018): never more than half."""
-        share = jax.random.beta(jax.random.fold_in(key, 1), self.mixup, self.mixup)
-        return jnp.minimum(share, 1 - share)
+        from scipy import special  # Slow to import, and only mixup needs it.
+
+        # From a table of quantiles, since JAX's own sampler loops, and a GPU waits for the host at every turn.
+        quantiles = special.betaincinv(self.mixup, self.mixup, (np.arange(1024) + 0.5) / 2048)
+        return jax.random.choice(jax.random.fold_in(key, 1), quantiles.astype(np.float32))
 
 
 def _turned_grid(side: int, angle: Array, shift: Array, zoom: Array) -> tuple[Array, Array]:
