@@ -10,7 +10,7 @@ from typing import Any
 from fer_jax.cli import process
 
 
-def milliseconds(*functions: Callable[[], object], rounds: int = 9) -> list[float]:
+def milliseconds(*functions: Callable[[], object], rounds: int = 25) -> list[float]:
     """Median times, taken in turn so that a slow spell falls on all alike."""
     times: list[list[float]] = [[] for _ in functions]
     for _ in range(rounds + 1):

@@ -48,7 +48,9 @@ def by_search(x: Array, axis: int) -> Array:
     kept = stored(lambda: values, values)
     best = kept.max(axis, keepdims=True)
     places = jax.lax.broadcasted_iota(jnp.float32, x.shape, axis)
-    return _with_gradient(x, best, jnp.where(kept == best, places, jnp.inf).min(axis, keepdims=True), axis)
+    place = jnp.where(kept == best, places, jnp.inf).min(axis, keepdims=True)
+    # As a float, XLA would store the place once for every entry along the axis.
+    return _with_gradient(x, best, place.astype(jnp.int32), axis)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(3,))

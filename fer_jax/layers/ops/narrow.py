@@ -40,6 +40,12 @@ def convolve(x: Array, kernels: Array, dilations: tuple[int, ...]) -> Array:
 @jax.jit(static_argnums=2)
 def _forward(x: Array, kernels: Array, dilations: tuple[int, ...]) -> tuple[Array, tuple[Array, Array]]:
     count, height, width, inputs, outputs = kernels.shape
+    if inputs < outputs:
+        paths = [
+            _patches([x], kernels, (d,)) @ kernel.reshape(-1, outputs)
+            for kernel, d in zip(kernels, dilations, strict=True)
+        ]
+        return jnp.concatenate(paths, -1).reshape(*x.shape[:3], -1), (x, kernels)
     matrix = kernels.transpose(3, 0, 1, 2, 4).reshape(inputs, -1)
     offsets = list(itertools.product(range(-(height // 2), height // 2 + 1), range(-(width // 2), width // 2 + 1)))
 
@@ -58,11 +64,7 @@ def _forward(x: Array, kernels: Array, dilations: tuple[int, ...]) -> tuple[Arra
         products = (group.reshape(-1, inputs) @ matrix).reshape(*group.shape[:3], -1)
         return stored(lambda: jnp.concatenate([path(products, *each) for each in enumerate(dilations)], -1), kernels)
 
-    def one_thin(group: Array) -> Array:
-        blocks = jax.scipy.linalg.block_diag(*kernels.reshape(count, -1, outputs))
-        return _patches([group] * count, kernels, dilations) @ blocks
-
-    return lax.map(one_thin if inputs < outputs else one, _groups(x, kernels)).reshape(*x.shape[:3], -1), (x, kernels)
+    return lax.map(one, _groups(x, kernels)).reshape(*x.shape[:3], -1), (x, kernels)
 
 
 @jax.jit(static_argnums=0)
