@@ -20,6 +20,7 @@ from helpers import (
 )
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.special import log_softmax, softmax
 
 import fer_jax
@@ -74,6 +75,13 @@ def test_erasing_hides_one_rectangle_in_about_the_stated_share():
     changed = np.array(jax.vmap(lambda key: erase(key, face, 20, 0))(jax.random.split(KEY, 400)))[..., 0] == 100
     assert changed.any((1, 2)).mean() == pytest.approx(0.5, abs=0.07)
     np.testing.assert_array_equal(changed.sum((1, 2)), changed.any(1).sum(1) * changed.any(2).sum(1))
+
+
+@pytest.mark.parametrize("alpha", [0.2, 1, 4])
+def test_mixup_draws_the_smaller_side_of_a_beta(alpha):
+    shares = jax.vmap(Augmentation(mixup=alpha).mixup_share)(jax.random.split(KEY, 4000))
+    reference = np.random.default_rng(0).beta(alpha, alpha, 40_000)
+    assert stats.ks_2samp(np.array(shares), np.minimum(reference, 1 - reference)).statistic < 0.03
 
 
 @four_devices
