@@ -1,40 +1,26 @@
-"""Our own recipe for FER2013: a small network, trained from scratch with Muon.
+"""Our own recipe for FER2013: fer2013_short, trained six times as long.
 
     fer-jax train --config=fer2013_fast
 
-docs/recipe.md gives the reason for each choice, and docs/results.md the figures. fer2013_short is its short setting.
+So many steps would overfit, and take stronger augmentation and a lower rate.
 """
 
 from ml_collections import ConfigDict
 
-from fer_jax.config import base, data_path, edit
+from fer_jax.config import edit, load
 
 
 def get_config() -> ConfigDict:
     return edit(
-        base(),
+        load("fer2013_short"),
         {
-            "data.path": data_path("fer2013"),
-            "input.size": 48,
-            "input.crop": 40,
-            "input.channels": 1,
-            "input.std": (0.25,),
-            "input.views": "scales",
-            "model.backbone": "fast",
-            "model.neck": "max",
-            "augment.rotation": 12,
-            "augment.zoom": 0.05,
-            "augment.scale": 0.12,
-            "augment.brightness": 0.2,
-            "augment.contrast": 0.2,
-            "augment.mixup": 0.2,
-            "loss.smoothing": 0.1,
-            "optimizer.name": "muon",
-            "optimizer.rate": 0.023,
-            "optimizer.momentum": 0.85,
-            "optimizer.weight_decay": 0,
-            "optimizer.schedule": "linear",
-            "train.epochs": 80,
-            "train.batch_size": 256,
+            "augment.rotation": 15,
+            "augment.scale": 0.18,
+            "augment.brightness": 0.3,
+            "augment.contrast": 0.3,
+            "augment.erase": 0.5,
+            "augment.mixup": 0.4,
+            "optimizer.rate": 0.02,
+            "train.epochs": 150,
         },
     )

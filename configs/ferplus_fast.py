@@ -12,12 +12,11 @@ from fer_jax.config import data_path, edit, load
 
 def get_config() -> ConfigDict:
     return edit(
-        load("fer2013_fast"),
+        load("fer2013_short"),
         {
             "data.path": data_path("ferplus"),
             "data.ferplus_rule": "distribution",
             "augment.scale": 0.16,
-            "augment.mixup": 0,
             "loss.smoothing": 0,
             "optimizer.rate": 0.035,
             "train.epochs": 50,
