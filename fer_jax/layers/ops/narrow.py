@@ -39,7 +39,7 @@ def convolve(x: Array, kernels: Array, dilations: tuple[int, ...]) -> Array:
 
 @jax.jit(static_argnums=2)
 def _forward(x: Array, kernels: Array, dilations: tuple[int, ...]) -> tuple[Array, tuple[Array, Array]]:
-    count, height, width, inputs, outputs = kernels.shape
+    _, height, width, inputs, outputs = kernels.shape
     if inputs < outputs:
         paths = [
             _patches([x], kernels, (d,)) @ kernel.reshape(-1, outputs)
