@@ -14,16 +14,20 @@ if wanted accuracy; then
 fi
 
 if wanted transfer && among oulu "${chosen[@]}" && among ckplus "${chosen[@]}"; then
+  # Of the user's keys, only those that say how any posed set is read apply to CK+ too.
   reading=()
   for flag in "${flags[@]}"; do
     [[ ! $flag =~ ^--config\.data\.(faces|detector|align|frames|skip_unreadable) ]] || reading+=("$flag")
   done
-  for strength in 0 0.01; do
-    row oulu_si data.folds=0 data.test=0 importance.strength=$strength
-    keep "transfer-$strength" fer-jax evaluate --model "${places[0]}" "$data/ckplus" "${reading[@]}" \
+  # transfer NAME KEY=VALUE...
+  transfer() {
+    row oulu_si data.folds=0 data.test=0 "${@:2}"
+    keep "transfer-$1" fer-jax evaluate --model "${places[0]}" "$data/ckplus" "${reading[@]}" \
       --output "${places[0]}-on-ckplus"
     places=()
-  done
+  }
+  transfer plain importance.strength=0
+  transfer penalty
 fi
 
 # Figure 6. A sweep holds out validation data, so that the test split does not choose the strength.

@@ -140,4 +140,4 @@ def test_a_script_makes_its_tables_from_tiny_sets(tmp_path, paper, words, rows):
     # A row has its count of runs, and then its accuracies.
     assert {name: len(re.findall(r"  1 +(?:- +)?\d+\.\d\d\b", tables[name])) for name in rows} == rows
     if paper == "paper1_importance":
-        assert all("on 30 images" in tables[f"transfer-{strength}"] for strength in (0, 0.01))
+        assert all("on 30 images" in tables[f"transfer-{arm}"] for arm in ("plain", "penalty"))

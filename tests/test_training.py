@@ -46,6 +46,13 @@ def snapshot(path):
     return {file: file.read_bytes() for file in path.rglob("*") if file.is_file()}
 
 
+def forget_division(place):
+    """Makes its model.json one of release 0.2.1, where only the run folder knew the splits."""
+    description = json.loads((place / "model/model.json").read_text())
+    del description["division"]
+    write(place / "model/model.json", json.dumps(description))
+
+
 def test_the_run_folder(finished):
     names = {"config.json", "metrics.jsonl", "results.json", "predictions.csv", "report.html", "model", "checkpoints"}
     assert names <= {path.name for path in finished.iterdir()}
@@ -225,8 +232,11 @@ def test_cross_validation_on_a_ckplus_tree(tmp_path, monkeypatch):
     assert (pooled["test"]["count"], pooled["shares_people"]) == (54, False)
     assert pooled["test"]["confusion"] == np.sum([fold["confusion"] for fold in each], 0).tolist()
     assert pooled["test"]["folds"]["spread"] == pytest.approx(np.std([fold["accuracy"] for fold in each], ddof=1))
-    in_process("evaluate", "--model", tmp_path / "run/fold_02", tmp_path / "ck", "--output", tmp_path / "again")
-    assert results(tmp_path / "again")["test"]["confusion"] == each[1]["confusion"]
+    copy = shutil.copytree(tmp_path / "run/fold_02/model", tmp_path / "copy")
+    forget_division(tmp_path / "run/fold_02")
+    for model in (copy, tmp_path / "run/fold_02"):
+        in_process("evaluate", "--model", model, tmp_path / "ck", "--output", tmp_path / "again")
+        assert results(tmp_path / "again")["test"]["confusion"] == each[1]["confusion"]
     assert results(run(tmp_path / "leaky", **keys | {"data__folds": 0, "data__split": "image"}))["shares_people"]
     assert "share people" in (tmp_path / "leaky/report.html").read_text()
 
@@ -257,9 +267,17 @@ def test_evaluate_leaves_out_what_the_run_trained_on(tmp_path):
     whole = scored(tmp_path / "set", "--split=all")["all"]
     assert (whole["count"], whole["without_duplicates"]["count"]) == (10, 2)
     assert scored(class_folders(tmp_path / "other", first=5))["all"]["count"] == 10
+    in_run = trained
     shutil.copytree(trained / "model", tmp_path / "app/model")
     trained = write(tmp_path / "app/config.json", "{}").parent
+    assert scored(tmp_path / "set") == own
+    assert evaluate(fer_jax.load_model(trained), Source(str(tmp_path / "set")), tmp_path / "api")["test"] == own["test"]
+
+    forget_division(trained)
+    forget_division(in_run)
     assert scored(tmp_path / "set")["all"]["count"] == 10
+    trained = in_run
+    assert scored(tmp_path / "set") == own
 
 
 def test_users_text_stays_text_and_copies_are_scored_apart(tmp_path):

@@ -101,15 +101,16 @@ class Job:
         with filelock.FileLock(partial / "lock"):
             if output.exists() and (output.is_file() or any(output.iterdir())):
                 shutil.rmtree(partial)
-                if not (output / packed.DESCRIPTION).is_file() or Pack(output).description["origin"] != identity:
+                pack = Pack(output) if (output / packed.DESCRIPTION).is_file() else None
+                if not pack or pack.description["origin"] != identity:
                     raise UserError(f"{output} already holds something else; choose another --output")
-            else:
-                self._pack(draft := partial / identity, output, identity)
-                # A refused set stays a draft: its work is kept, and the output is free for the mended one.
-                self._checked(Pack(draft))
-                draft.replace(output)
-                shutil.rmtree(partial)
-        return self._checked(Pack(output))
+                return self._checked(pack)
+            self._pack(draft := partial / identity, output, identity)
+            # A refused set stays a draft: its work is kept, and the output is free for the mended one.
+            checked = self._checked(Pack(draft))
+            checked.pack.folder = draft.replace(output)
+            shutil.rmtree(partial)
+            return checked
 
     def _checked(self, pack: Pack) -> FaceSet:
         errors = [row.error for row in pack.rows if row.error]

@@ -80,6 +80,17 @@ class Blueprint:
 
 
 @dataclasses.dataclass(frozen=True)
+class Division:
+    """How a model's training set was split, which is enough to find the images that it held out."""
+
+    data: str
+    """The set's digest."""
+    protocol: dict[str, Any]
+    fold: int | None = None
+    """Counted from 0."""
+
+
+@dataclasses.dataclass(frozen=True)
 class Model:
     """A trained network with its class names and preprocessing."""
 
@@ -89,6 +100,7 @@ class Model:
     """The detector that cropped its training faces; empty if they came as crops."""
     aligned: bool = False
     """Whether its training faces were aligned by landmarks, and not cut at a box."""
+    division: Division | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -134,6 +146,8 @@ def save(model: Model, folder: Path, importance: PyTree = None, store: str = "fl
     """Writes the folder whole, with `importance.safetensors` after a first stage that tracked it."""
     description = {"format_version": FORMAT_VERSION, **dataclasses.asdict(model.blueprint)}
     description |= {"detector": model.detector, "aligned": model.aligned}
+    if model.division:
+        description["division"] = dataclasses.asdict(model.division)
     with files.replacing(folder) as draft:
         files.write_json(draft / "model.json", description)
         tensors.write(draft / "weights.safetensors", as_stored(model.variables, store))
@@ -160,6 +174,7 @@ def load(path: str | Path) -> Model:
         blueprint = Blueprint(*parts, description["classes"], description.get("temperature", 1.0))
         detector = description["detector"]
         aligned = description.get("aligned", detector != "haar")
+        division = Division(**description["division"]) if "division" in description else None
     except (KeyError, TypeError) as error:
         raise UserError(f"{folder / 'model.json'}: a missing or unknown entry: {error}") from None
     weights = folder / "weights.safetensors"
@@ -167,4 +182,4 @@ def load(path: str | Path) -> Model:
     expected = tensors.flatten(jax.eval_shape(blueprint.initialize, jax.random.key(0)))
     tensors.require_match(weights, jax.tree.map(np.shape, found), jax.tree.map(np.shape, expected))
     found = {name: tensor.astype(np.float32) for name, tensor in found.items()}
-    return Model(blueprint, {"batch_stats": {}, **tensors.unflatten(found)}, detector, aligned)
+    return Model(blueprint, {"batch_stats": {}, **tensors.unflatten(found)}, detector, aligned, division)

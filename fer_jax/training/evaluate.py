@@ -13,24 +13,30 @@ from fer_jax.data.packed import FaceSet
 from fer_jax.data.prepare import Job
 from fer_jax.data.source import Source
 from fer_jax.errors import UserError, require_one_of
-from fer_jax.models import Model
+from fer_jax.models.folder import Division, Model
 from fer_jax.progress import log
 from fer_jax.reports import results as reports
 from fer_jax.training import devices, folder, scoring
 from fer_jax.training.settings import section
 
 
-def _division(run: Path, faces: FaceSet) -> splits.Splits:
-    """How a run divided this set; nothing unless that is a run folder, and this its set."""
+def _recorded_in(run: Path) -> Division | None:
+    """The division of a model whose `model.json` has none, if it is still in its run folder."""
     # Any project may have a config.json beside its copy of a model.
     if not all((run / name).exists() for name in ("config.json", "model", "report.html", "results.json")):
-        return {}
+        return None
     config, fold = folder.read_config(run), re.fullmatch(r"fold_(\d+)", run.name)
-    protocol = section(splits.Protocol, config["data"])
-    if config["inputs"]["data"] != faces.digest or bool(protocol.folds) != bool(fold):
+    if bool(config["data"]["folds"]) != bool(fold):
+        return None
+    return Division(config["inputs"]["data"], config["data"], int(fold[1]) - 1 if fold else None)
+
+
+def _as_in_training(division: Division | None, faces: FaceSet) -> splits.Splits:
+    """The splits of the model's own set; nothing for any other."""
+    if not division or division.data != faces.digest:
         return {}
-    log.info("The model trained on this set, so it is split as in %s", run)
-    return splits.divide(faces, protocol, int(fold[1]) - 1 if fold else None)
+    log.info("The model trained on this set, so it is split as it was then")
+    return splits.divide(faces, section(splits.Protocol, division.protocol), division.fold)
 
 
 def evaluate(
@@ -38,7 +44,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """Scores the `wanted` splits; by default all but train. Images of classes that the model lacks are left out.
 
-    `run` is the folder that holds the model, and tells which images it trained on.
+    `run` is the folder that holds the model, which tells what it trained on if the model does not.
     """
     if (output / "config.json").exists() or (output / "model.json").exists():
         raise UserError(f"{output} is a run or model folder, whose files would be replaced; choose another --output")
@@ -46,7 +52,7 @@ def evaluate(
     job.require_outside(output)
     faces = job.load()
     published = splits.published(faces)
-    division = (run and _division(run, faces)) or published
+    division = _as_in_training(model.division or (_recorded_in(run) if run else None), faces) or published
     parts = published | division
     for name in wanted:
         require_one_of("--split", name, parts)

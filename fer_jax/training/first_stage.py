@@ -14,8 +14,8 @@ from fer_jax.data import pairs, splits
 from fer_jax.data.packed import FaceSet
 from fer_jax.data.prepare import Job
 from fer_jax.errors import UserError
-from fer_jax.models import Model, tensors
 from fer_jax.models import folder as model_folder
+from fer_jax.models import tensors
 from fer_jax.models.pretrained import Pretrained
 from fer_jax.progress import log
 from fer_jax.reports import results as reports
@@ -108,7 +108,7 @@ class FirstStage:
             results["verification"] = self.verification.score(blueprint, variables, mesh)
             log.info("Stage 1: verification accuracy %.1f%%", 100 * results["verification"]["accuracy"])
         if devices.is_writer():
-            model = Model(blueprint, variables, faces.facts()["detector"], faces.aligned)
+            model = folder.trained_model(blueprint, variables, faces, self.settings.protocol)
             model_folder.save(model, self.folder / "model", stored)
             reports.write(self.folder, faces, faces.classes, {}, results, history)
         devices.anywhere(False)

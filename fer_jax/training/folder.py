@@ -1,6 +1,7 @@
-"""The run folder: claiming it for one config, and its log of metrics."""
+"""The run folder: claiming it for one config, its model, and its log of metrics."""
 
 import contextlib
+import dataclasses
 import json
 import shutil
 import time
@@ -10,10 +11,14 @@ from typing import Any
 
 import filelock
 from flax import traverse_util
+from jaxtyping import PyTree
 
 from fer_jax import files
 from fer_jax.config import base
+from fer_jax.data.packed import FaceSet
+from fer_jax.data.splits import Protocol
 from fer_jax.errors import UserError
+from fer_jax.models.folder import Blueprint, Division, Model
 from fer_jax.progress import log
 from fer_jax.training import devices
 
@@ -110,6 +115,14 @@ def claim(folder: Path, config: Mapping[str, Any], wait: bool = False) -> Iterat
 def finished(folder: Path) -> bool:
     """`results.json` is written last."""
     return devices.anywhere(devices.is_writer() and (folder / "results.json").is_file())[0]
+
+
+def trained_model(
+    blueprint: Blueprint, variables: PyTree, faces: FaceSet, protocol: Protocol, fold: int | None = None
+) -> Model:
+    """The weights with what they must remember of their set, wherever they are copied to."""
+    division = Division(faces.digest, dataclasses.asdict(protocol), fold)
+    return Model(blueprint, variables, faces.facts()["detector"], faces.aligned, division)
 
 
 class MetricsLog:

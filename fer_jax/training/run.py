@@ -14,7 +14,7 @@ from fer_jax import files
 from fer_jax.data import splits
 from fer_jax.data.prepare import Job
 from fer_jax.errors import UserError
-from fer_jax.models import Blueprint, Model, pretrained
+from fer_jax.models import Blueprint, pretrained
 from fer_jax.models import folder as model_folder
 from fer_jax.progress import log
 from fer_jax.reports import folds as fold_reports
@@ -95,7 +95,7 @@ class Run:
                 if self.settings.protocol.folds:
                     self._cross_validate(group)
                 else:
-                    self._train(self.workdir, self.divisions[0], group)
+                    self._train(self.workdir, None, group)
         return files.read_json(self.workdir / "results.json")
 
     def _cross_validate(self, group: devices.Devices) -> None:
@@ -103,12 +103,12 @@ class Run:
         if devices.is_writer():
             fold_reports.write_assignment(self.workdir, self.faces, places, self.divisions)
 
-        def fold(place: Path, division: splits.Splits, share: devices.Devices) -> None:
+        def fold(number: int, place: Path, share: devices.Devices) -> None:
             with folder.claim(place, self.config):
                 if not folder.finished(place):
-                    self._train(place, division, share)
+                    self._train(place, number, share)
 
-        devices.run_all([functools.partial(fold, *pair) for pair in zip(places, self.divisions, strict=True)], group)
+        devices.run_all([functools.partial(fold, *pair) for pair in enumerate(places)], group)
         if devices.is_writer():
             fold_reports.pool(
                 self.workdir, self.faces, places, self.divisions, [*map(self._trained_on, self.divisions)]
@@ -119,9 +119,10 @@ class Run:
         """The images of either stage, so that a test image that stage 1 saw counts as a copy too."""
         return splits.contents(self.faces, division["train"]).union(self.first.trained_on if self.first else ())
 
-    def _train(self, place: Path, division: splits.Splits, group: devices.Devices) -> None:
+    def _train(self, place: Path, fold: int | None, group: devices.Devices) -> None:
         if devices.anywhere(stop.requested.is_set())[0]:
             raise KeyboardInterrupt
+        division = self.divisions[fold or 0]
         settings, faces, mesh, train = self.settings, self.faces, devices.mesh(group), division["train"]
         blueprint, variables, tie = start.begin(settings, faces.classes, self.origin, self.estimate)
         results: dict[str, Any] = {"trained_on": len(train)}
@@ -163,7 +164,7 @@ class Run:
             "stage1": self.first and self.first.folder.name,
         }
         if devices.is_writer():
-            model = Model(blueprint, variables, faces.facts()["detector"], faces.aligned)
+            model = folder.trained_model(blueprint, variables, faces, settings.protocol, fold)
             model_folder.save(model, place / "model", store=settings.training.store)
             reports.write(place, faces, faces.classes, scores, results, fitted.history, suspects)
         devices.anywhere(False)

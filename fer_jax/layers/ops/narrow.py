@@ -12,16 +12,21 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from fer_jax.layers.ops.windows import CACHED_VALUES, in_groups, stack_grid, stored, windows
+from fer_jax.layers.ops.windows import CACHED_VALUES, Padding, in_groups, patch_convolution, stack_grid, stored, windows
 
 _VECTOR = 16
+
+
+def _same(kernels: Array, dilation: int) -> Padding:
+    rows, columns = (dilation * (side // 2) for side in kernels.shape[1:3])
+    return (rows, rows), (columns, columns)
 
 
 def _patches(parts: list[Array], kernels: Array, dilations: tuple[int, ...]) -> Array:
     """A row for each position, of every tap of each dilation on its own part."""
     height, width = kernels.shape[1:3]
     paths = [
-        stack_grid(windows(part, (height, width), 1, ((d * (height // 2),) * 2, (d * (width // 2),) * 2), d), width, 3)
+        stack_grid(windows(part, (height, width), 1, _same(kernels, d), d), width, 3)
         for part, d in zip(parts, dilations, strict=True)
     ]
     return jnp.stack(paths, axis=3).reshape(parts[0][..., 0].size, -1)
@@ -42,10 +47,9 @@ def _forward(x: Array, kernels: Array, dilations: tuple[int, ...]) -> tuple[Arra
     _, height, width, inputs, outputs = kernels.shape
     if inputs < outputs:
         paths = [
-            _patches([x], kernels, (d,)) @ kernel.reshape(-1, outputs)
-            for kernel, d in zip(kernels, dilations, strict=True)
+            patch_convolution(x, kernel, 1, _same(kernels, d), d) for kernel, d in zip(kernels, dilations, strict=True)
         ]
-        return jnp.concatenate(paths, -1).reshape(*x.shape[:3], -1), (x, kernels)
+        return jnp.concatenate(paths, -1), (x, kernels)
     matrix = kernels.transpose(3, 0, 1, 2, 4).reshape(inputs, -1)
     offsets = list(itertools.product(range(-(height // 2), height // 2 + 1), range(-(width // 2), width // 2 + 1)))
 
