@@ -63,10 +63,11 @@ class DCWA(nn.Module):
     def __init__(self, channels: int, side: int) -> None:
         super().__init__()
         self.paths = nn.ModuleList(nn.Conv2d(channels, channels // 4, size) for size in ((side, 1), (1, side)))
-        self.expand = nn.Linear(channels // 4, channels)
+        self.expand = nn.Sequential(nn.Linear(channels // 4, channels, bias=False), nn.BatchNorm1d(channels))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * self.expand(sum(path(x).relu().mean((2, 3)) for path in self.paths)).sigmoid()[..., None, None]
+        gate = self.expand(sum(path(x).relu().mean((2, 3)) for path in self.paths)) + 3
+        return x * gate.sigmoid()[..., None, None]
 
 
 class BFN(nn.Module):

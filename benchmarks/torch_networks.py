@@ -104,9 +104,8 @@ class Branch(nn.Module):
         for width, count in zip((64, 64, 128, 128, 256, 256, 256, 512, 512, 512), (1, *[2] * 6, 1, 1, 1), strict=True):
             stride = 2 if inputs == 2 * width else 1
             main = nn.Sequential(_bottleneck(inputs, width, stride), *[_bottleneck(4 * width, width, 1)] * (count - 1))
-            self.blocks.append(
-                nn.ModuleList([blocks.Pyramid(guide, side), blocks.FeatureMapping(), blocks.DCWA(inputs, side), main])
-            )
+            pyramid = nn.Sequential(blocks.Pyramid(guide, side), nn.BatchNorm2d(49))
+            self.blocks.append(nn.ModuleList([pyramid, blocks.FeatureMapping(), blocks.DCWA(inputs, side), main]))
             inputs, side, guide = 4 * width, side // stride, 49
 
     def forward(self, guide: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import load, metrics, results, run
+from helpers import ALONE, load, metrics, results, run
 
 import fer_jax
 from fer_jax.errors import UserError
@@ -47,6 +47,20 @@ def test_a_run_resumes_and_finds_its_stage_1(old):
     run(old / "unfinished", **KEYS)
     assert metrics(old / "unfinished")[:1] == before and len(metrics(old / "unfinished")) == 2
     assert [path.name for path in old.glob("stage1-*")] == [results(old / "unfinished")["stage1"]] == [STAGE_1]
+
+
+def test_a_branch_that_was_stored_without_the_key_has_no_norms(tmp_path):
+    keys = {"model__branch": "full", "model__branch_blocks": "5", "train__epochs": 1, **ALONE}
+    done = run(tmp_path / "run", model__branch_norm=False, **keys)
+    blueprint = fer_jax.load_model(done).blueprint
+    for path, part in ((done / "config.json", "model"), (done / "model/model.json", "architecture")):
+        stored = json.loads(path.read_text())
+        del stored[part]["branch_norm"]
+        path.write_text(json.dumps(stored))
+    assert fer_jax.load_model(done).blueprint == blueprint
+    with pytest.raises(UserError, match=r"model\.branch_norm was False, and is now True"):
+        run(done, **keys)
+    run(done, model__branch_norm=False, **keys)
 
 
 def test_a_newer_format_is_refused(old):

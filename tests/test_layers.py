@@ -3,6 +3,7 @@
 import flax.linen as nn
 import jax
 import numpy as np
+import optax
 import pytest
 from helpers import four_devices
 from numpy.lib.stride_tricks import sliding_window_view
@@ -29,7 +30,7 @@ def relu(x):
 
 
 def dense(x, p):
-    return x @ p["kernel"] + p["bias"]
+    return x @ p["kernel"] + p.get("bias", 0)
 
 
 def patches(x, size, dilation=1, padded=True):
@@ -69,7 +70,8 @@ def cbam(x, p):
 
 def dcwa(x, p):
     total = sum(relu(conv(x, p[name], padded=False)).mean((1, 2)) for name in ("vertical", "horizontal"))
-    return x * expit(dense(total, p["expand"]))[:, None, None]
+    gate = dense(total, p["expand"])[:, None, None]
+    return x * expit(batch_norm(gate, p["norm"]) + 3 if "norm" in p else gate)
 
 
 def sift(x, p):
@@ -115,6 +117,7 @@ def prelu_norm(x, p):
         (layers.SqueezeExcite(), lambda x, p: excite(x, p, expit), {}),
         (layers.CBAM(), cbam, {}),
         (layers.DCWA(), dcwa, {}),
+        (layers.DCWA(norm=True), dcwa, {"train": True}),
         (layers.Sift(), sift, {}),
         (layers.Pyramid(), pyramid, {}),
         (layers.FilterResponseNorm(), frn, {}),
@@ -129,6 +132,25 @@ def prelu_norm(x, p):
 def test_block(layer, reference, keywords):
     y, params = run(layer, X, **keywords)
     np.testing.assert_allclose(y, reference(X.astype(np.float64), params), atol=1e-4)
+
+
+@pytest.mark.parametrize("norm", [True, False])
+def test_only_a_normed_dcwa_keeps_its_gates_out_of_saturation_under_adam(norm):
+    x = np.random.default_rng(0).uniform(0.5, 2, (16, 3, 3, 256)).astype(np.float32)
+    layer, adam = layers.DCWA(norm=norm), optax.adam(1e-3)
+    variables = jax.jit(layer.init)(jax.random.key(0), x)
+
+    def gates(params):
+        return (layer.apply({**variables, "params": params}, x, train=True, mutable="batch_stats")[0] / x)[:, 0, 0]
+
+    def step(_, carry):
+        gradient = jax.grad(lambda params: (gates(params) * (-1) ** np.arange(256)).sum())(carry[0])
+        updates, state = adam.update(gradient, carry[1])
+        return optax.apply_updates(carry[0], updates), state
+
+    params, _ = jax.lax.fori_loop(0, 50, step, (variables["params"], adam.init(variables["params"])))
+    shut = (jax.jit(gates)(params).max(0) < 0.01).mean()
+    assert shut == 0 if norm else shut > 0.3
 
 
 @pytest.mark.parametrize(("sigmoid", "activation"), [(True, expit), (False, lambda x: x)])

@@ -90,10 +90,10 @@ def test_the_branch_attaches_to_any_backbone(backbone, blocks):
     ("variant", "parts"),
     [
         ("dcwa", {"dcwa"}),
-        ("alone", {"pyramid"}),
-        ("mapping", {"pyramid", "mapping"}),
-        ("concat", {"pyramid", "fuse"}),
-        ("full", {"pyramid", "mapping", "dcwa"}),
+        ("alone", {"pyramid", "norm"}),
+        ("mapping", {"pyramid", "norm", "mapping"}),
+        ("concat", {"pyramid", "norm", "fuse"}),
+        ("full", {"pyramid", "norm", "mapping", "dcwa"}),
     ],
 )
 def test_table_6_ablations_have_their_parts_and_all_learn(variant, parts):
@@ -108,6 +108,13 @@ def test_table_6_ablations_have_their_parts_and_all_learn(variant, parts):
 
     for block in jax.jit(jax.grad(loss))(variables["params"])["branch"].values():
         assert all(any(leaf.any() for leaf in jax.tree.leaves(part)) for part in block.values())
+
+
+def test_the_image_reaches_the_end_of_a_ten_block_branch():
+    network = models.Network(Architecture("resnet50", branch="alone"), ("a", "b"))
+    x = np.random.default_rng(0).standard_normal((8, 16, 16, 3), np.float32)
+    output, _ = jax.jit(lambda: network.init_with_output(KEY, x, train=True))()
+    assert output.features["embedding"].std(0).mean() > 0.5
 
 
 def test_a_network_that_cannot_be_built_names_the_cause():

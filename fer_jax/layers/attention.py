@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from fer_jax.layers.basic import Conv
+from fer_jax.layers.basic import BatchNorm, Conv
 from fer_jax.layers.ops import Maps, channel_max, global_max
 
 # sigmoid(3) is 0.95. Half-closed gates would quarter the signal in every block of a network without BatchNorm.
@@ -57,16 +57,23 @@ class FeatureMapping(nn.Module):
 
 
 class DCWA(nn.Module):
-    """Double-channel weight assignment: a channel gate from one full-height and one full-width convolution."""
+    """Double-channel weight assignment: a channel gate from one full-height and one full-width convolution.
+
+    `norm` adds BatchNorm before the sigmoid, and needs `train`. Without it, Adam at 1e-3 soon drives each gate to 0
+    or 1 for every image, where no gradient brings it back.
+    """
 
     reduction: int = 4
+    norm: bool = False
 
     @nn.compact
-    def __call__(self, x: Maps) -> Maps:
+    def __call__(self, x: Maps, *, train: bool = False) -> Maps:
         _, height, width, channels = x.shape
         hidden = max(channels // self.reduction, 1)
         columns = Conv(hidden, (height, 1), padding=0, bias=0.0, name="vertical")(x)
         rows = Conv(hidden, (1, width), padding=0, bias=0.0, name="horizontal")(x)
         summary = nn.relu(columns).mean((1, 2)) + nn.relu(rows).mean((1, 2))
-        gate = nn.Dense(channels, bias_init=nn.initializers.constant(_OPEN), name="expand")(summary)
+        gate = nn.Dense(channels, not self.norm, bias_init=nn.initializers.constant(_OPEN), name="expand")(summary)
+        if self.norm:
+            gate = BatchNorm(name="norm")(gate, train=train) + _OPEN
         return x * nn.sigmoid(gate)[:, None, None].astype(x.dtype)

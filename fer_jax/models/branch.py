@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from fer_jax.layers import DCWA, ConvNorm, FeatureMapping, Pyramid
+from fer_jax.layers import DCWA, BatchNorm, ConvNorm, FeatureMapping, Pyramid
 from fer_jax.models.stages import Backbone, Features, Stage
 
 
@@ -51,16 +51,18 @@ class _Coupling(nn.Module):
     parts: Parts
     features: int
     sigmoid_mask: bool
+    norm: bool
 
     @nn.compact
     def __call__(self, x: Array, guide: Array, *, train: bool) -> tuple[Array, Array]:
         if self.parts.branch:
             guide = Pyramid(self.features, name="pyramid")(pool_to(guide, *x.shape[1:3]))
+            guide = BatchNorm(name="norm")(guide, train=train) if self.norm else guide
         if self.parts.fusion == "mask":
             x = FeatureMapping(self.sigmoid_mask, name="mapping")(x, guide)
         if self.parts.fusion == "concat":
             x = ConvNorm(x.shape[-1], name="fuse")(jnp.concatenate([x, guide], axis=-1), train=train)
-        return DCWA(name="dcwa")(x) if self.parts.dcwa else x, guide
+        return DCWA(norm=self.norm, name="dcwa")(x, train=train) if self.parts.dcwa else x, guide
 
 
 class Branch(nn.Module):
@@ -72,6 +74,8 @@ class Branch(nn.Module):
         features: The width of each dilated convolution.
         sigmoid_mask: Whether the mask passes through a sigmoid.
         own_stem: The branch starts from its own copy of the first stage, and not from the image.
+        norm: BatchNorm after each pyramid block and in DCWA. Without it the image fades out of the branch, whose
+            sigmoids shrink it in every block, and the masks are constants.
     """
 
     variant: str = "full"
@@ -79,6 +83,7 @@ class Branch(nn.Module):
     features: int = 16
     sigmoid_mask: bool = True
     own_stem: bool = False
+    norm: bool = True
 
     @nn.compact
     def __call__(self, backbone: Backbone, images: Array, *, train: bool) -> Features:
@@ -88,7 +93,7 @@ class Branch(nn.Module):
         if sum(blocks) != len(names) or min(blocks) < 1:
             raise ValueError(f"the blocks {blocks} do not divide the {len(names)} stages after the first")
         firsts = [names[i] for i in itertools.accumulate(blocks[:-1], initial=0)]
-        couplings = {name: _Coupling(parts, self.features, self.sigmoid_mask, name=name) for name in firsts}
+        couplings = {name: _Coupling(parts, self.features, self.sigmoid_mask, self.norm, name=name) for name in firsts}
         guide = images
         if self.own_stem and parts.branch:
             guide = Stage(backbone.stages[0][1], name="stem")(images, train=train)

@@ -137,6 +137,11 @@ def as_tuples(value: Any) -> Any:
     return tuple(map(as_tuples, value)) if isinstance(value, list | tuple) else value
 
 
+def stored_architecture(keys: dict[str, Any]) -> dict[str, Any]:
+    """Stored `model.*` keys, with the one whose absence does not mean its default: a branch once had no norms."""
+    return {"branch_norm": keys.get("branch", "none") == "none", **keys}
+
+
 def as_stored(variables: PyTree, store: str) -> PyTree:
     """Convolution kernels in the type `store`. They are nearly all of a file, and well within float16's range."""
     return jax.tree.map(lambda leaf: leaf.astype(store) if leaf.ndim == 4 else leaf, variables)
@@ -170,7 +175,8 @@ def load(path: str | Path) -> Model:
     folder = locate(path)
     description = as_tuples(files.read_json(folder / "model.json", FORMAT_VERSION))
     try:
-        parts = Architecture(**description["architecture"]), Preprocessing(**description["preprocessing"])
+        architecture = Architecture(**stored_architecture(description["architecture"]))
+        parts = architecture, Preprocessing(**description["preprocessing"])
         blueprint = Blueprint(*parts, description["classes"], description.get("temperature", 1.0))
         detector = description["detector"]
         aligned = description.get("aligned", detector != "haar")

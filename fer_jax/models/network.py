@@ -39,6 +39,7 @@ class Architecture:
     branch_blocks: tuple[int, ...] = ()
     branch_features: int = 16
     branch_sigmoid: bool = True
+    branch_norm: bool = True
     neck: str = "pool"
     dropout: float = 0.0
     head: str = "linear"
@@ -114,10 +115,8 @@ class Network(nn.Module):
         else:
             blocks = spec.branch_blocks or branch.PARTITIONS.get(spec.backbone, ())
             own_stem = spec.backbone == "inception_v3"
-            side = branch.Branch(
-                spec.branch, blocks, spec.branch_features, spec.branch_sigmoid, own_stem, name="branch"
-            )
-            features = side(main, images, train=train)
+            keys = spec.branch, blocks, spec.branch_features, spec.branch_sigmoid, own_stem, spec.branch_norm
+            features = branch.Branch(*keys, name="branch")(main, images, train=train)
 
         last = main.stages[-1][0]
         vectors = [self._neck(features[last], train)] if last in features else []

@@ -18,7 +18,7 @@ from fer_jax.config import base
 from fer_jax.data.packed import FaceSet
 from fer_jax.data.splits import Protocol
 from fer_jax.errors import UserError
-from fer_jax.models.folder import Blueprint, Division, Model
+from fer_jax.models.folder import Blueprint, Division, Model, stored_architecture
 from fer_jax.progress import log
 from fer_jax.training import devices
 
@@ -47,7 +47,7 @@ def identity(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def complete(config: Mapping[str, Any]) -> dict[str, Any]:
     """The same, with the default for each key that did not exist when the config was recorded."""
-    return identity(base().to_dict()) | identity(config)
+    return identity(base().to_dict()) | identity({**config, "model": stored_architecture(config["model"])})
 
 
 def read_config(folder: Path) -> dict[str, Any]:
