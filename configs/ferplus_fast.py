@@ -21,6 +21,7 @@ def get_config() -> ConfigDict:
             "optimizer.rate": 0.035,
             "train.epochs": 50,
             "train.calibrate": True,
+            "train.calibrate_classes": True,
             "train.store": "float16",
         },
     )

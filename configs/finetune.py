@@ -23,5 +23,6 @@ def get_config() -> ConfigDict:
             "train.epochs": 15,
             "train.batch_size": 32,
             "train.calibrate": False,
+            "train.calibrate_classes": False,
         },
     )

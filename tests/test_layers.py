@@ -134,11 +134,16 @@ def test_block(layer, reference, keywords):
     np.testing.assert_allclose(y, reference(X.astype(np.float64), params), atol=1e-4)
 
 
+def test_a_normed_dcwa_must_be_told_whether_it_trains():
+    with pytest.raises(TypeError, match="needs train="):
+        layers.DCWA(norm=True).init(jax.random.key(0), X)
+
+
 @pytest.mark.parametrize("norm", [True, False])
 def test_only_a_normed_dcwa_keeps_its_gates_out_of_saturation_under_adam(norm):
     x = np.random.default_rng(0).uniform(0.5, 2, (16, 3, 3, 256)).astype(np.float32)
     layer, adam = layers.DCWA(norm=norm), optax.adam(1e-3)
-    variables = jax.jit(layer.init)(jax.random.key(0), x)
+    variables = jax.jit(lambda: layer.init(jax.random.key(0), x, train=True))()
 
     def gates(params):
         return (layer.apply({**variables, "params": params}, x, train=True, mutable="batch_stats")[0] / x)[:, 0, 0]

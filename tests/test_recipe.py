@@ -29,6 +29,7 @@ from fer_jax.data.augment import Augmentation
 from fer_jax.errors import UserError
 from fer_jax.models import Architecture, Blueprint, Preprocessing, folder
 from fer_jax.reports import metrics
+from fer_jax.training.calibration import calibrate
 from fer_jax.training.muon import muon
 from fer_jax.training.objective import Objective
 from fer_jax.training.optimizer import Optimizer
@@ -118,11 +119,25 @@ def test_the_average_follows_the_weights():
     np.testing.assert_allclose(state.average["params"]["head"]["kernel"], expected, atol=1e-6)
 
 
-def test_calibration_finds_the_temperature_that_made_the_labels():
+def calibrated(logits, labels, by_class):
+    return calibrate(BLUEPRINT, metrics.Scores(np.arange(len(labels)), np.array(labels), softmax(logits, 1)), by_class)
+
+
+@pytest.mark.parametrize("offsets", [(), (0.75, -0.5, 0, -0.25)])
+def test_calibration_finds_what_made_the_labels(offsets):
     logits = 6 * CHANCE.standard_normal((20_000, 4))
-    labels = (logits / 2 + CHANCE.gumbel(size=logits.shape)).argmax(1)
-    scores = metrics.Scores(np.arange(len(labels)), labels, softmax(logits, 1))
-    assert metrics.best_temperature(scores) == pytest.approx(2, rel=0.03)
+    labels = (logits / 2 + (offsets or 0) + CHANCE.gumbel(size=logits.shape)).argmax(1)
+    found = calibrated(logits, labels, bool(offsets))
+    assert found.temperature == pytest.approx(2, rel=0.03)
+    assert found.offsets == pytest.approx(offsets, abs=0.07)
+
+
+def test_calibration_on_a_few_right_answers_is_neither_certain_nor_against_an_absent_class():
+    found = calibrated(np.eye(3)[[0, 0, 1]], [0, 0, 1], by_class=True)
+    assert found.temperature == 0.25 and found.offsets[2] == 0 and max(found.offsets) < 0.2
+
+
+def test_calibration_error():
     # Two bins: 0.9 against 1/2, and 0.5 against 1.
     assert metrics.calibration_error(np.array([0.9, 0.9, 0.5]), np.array([1, 0, 1])) == pytest.approx((0.8 + 0.5) / 3)
 
@@ -135,6 +150,7 @@ def test_a_run_with_every_ingredient_resumes_exactly_and_its_stored_model_scores
         "loss__teacher": "shipped",
         "train__average": 0.9,
         "train__calibrate": True,
+        "train__calibrate_classes": True,
         "train__store": "float16",
         "train__score_test": False,
     }
@@ -145,9 +161,9 @@ def test_a_run_with_every_ingredient_resumes_exactly_and_its_stored_model_scores
     assert weights(whole)["params/backbone/stem/conv0/kernel"].dtype == np.float16
     model = fer_jax.load_model(whole)
     assert model.blueprint.temperature == results(whole)["temperature"] != 1
-    plain = dataclasses.replace(model, blueprint=dataclasses.replace(model.blueprint, temperature=1))
+    plain = dataclasses.replace(model, blueprint=dataclasses.replace(model.blueprint, temperature=1, offsets=()))
     faces = np.zeros((1, 24, 24, 3), np.uint8)
-    expected = softmax(np.log(plain.probabilities(faces)) / model.blueprint.temperature)
+    expected = softmax(np.log(plain.probabilities(faces)) / model.blueprint.temperature + model.blueprint.offsets)
     np.testing.assert_allclose(model.probabilities(faces), expected, atol=1e-5)
 
 
@@ -182,6 +198,16 @@ def test_the_six_views(tmp_path):
     np.testing.assert_allclose(jax.jit(blueprint.view_outputs)(variables, IMAGES), expected, atol=1e-6)
     with pytest.raises(UserError, match="takes any size"):
         run(tmp_path, **ALONE, input__crop=16, input__views="scales")
+
+
+def test_all_views_are_the_ten_and_the_six_each_once():
+    def outputs(views):
+        blueprint = dataclasses.replace(BLUEPRINT, preprocessing=Preprocessing(8, 4, 1, views=views))
+        return jax.jit(blueprint.view_outputs)(BLUEPRINT.initialize(KEY), IMAGES)
+
+    found, ten, six = map(outputs, ("all", "ten", "scales"))
+    np.testing.assert_allclose(found.sum(0), ten.sum(0) + six.sum(0) - six[0] - six[2], atol=1e-5)
+    np.testing.assert_allclose(found[0], six[0], atol=1e-6)
 
 
 def test_the_shipped_model_gives_the_figure_on_its_card(real_data, tmp_path):

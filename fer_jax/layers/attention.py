@@ -67,7 +67,7 @@ class DCWA(nn.Module):
     norm: bool = False
 
     @nn.compact
-    def __call__(self, x: Maps, *, train: bool = False) -> Maps:
+    def __call__(self, x: Maps, *, train: bool | None = None) -> Maps:
         _, height, width, channels = x.shape
         hidden = max(channels // self.reduction, 1)
         columns = Conv(hidden, (height, 1), padding=0, bias=0.0, name="vertical")(x)
@@ -75,5 +75,7 @@ class DCWA(nn.Module):
         summary = nn.relu(columns).mean((1, 2)) + nn.relu(rows).mean((1, 2))
         gate = nn.Dense(channels, not self.norm, bias_init=nn.initializers.constant(_OPEN), name="expand")(summary)
         if self.norm:
+            if train is None:
+                raise TypeError("DCWA(norm=True) needs train=True or train=False")
             gate = BatchNorm(name="norm")(gate, train=train) + _OPEN
         return x * nn.sigmoid(gate)[:, None, None].astype(x.dtype)

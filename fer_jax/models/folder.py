@@ -32,6 +32,8 @@ class Blueprint:
     classes: tuple[str, ...]
     temperature: float = 1.0
     """Calibration divides the logits by this."""
+    offsets: tuple[float, ...] = ()
+    """If there are any, it then adds one to each class's."""
 
     @property
     def network(self) -> Network:
@@ -50,20 +52,21 @@ class Blueprint:
     def check(self) -> None:
         """Refuses a network that cannot be built, or cannot take every view."""
         variables, spec = jax.eval_shape(self.initialize, jax.random.key(0)), self.preprocessing
-        if spec.views == "scales":
+        if spec.sees_whole_face:
             try:
                 jax.eval_shape(self.output, variables, np.zeros((1, spec.size, spec.size, spec.channels), np.uint8))
             except ScopeParamShapeError:
-                raise UserError("input.views=scales needs a network that takes any size; set it to mirror") from None
+                raise UserError(f"input.views={spec.views} needs a network that takes any size; use mirror") from None
 
     def output(self, variables: PyTree, view: Array, precision: str = "float32") -> Output:
         """Calibrated logits and every stage's features, for one view with values from 0 to 255."""
         x = self.preprocessing.normalize(view).astype(precision)
         output = cast(Output, self.network.apply(variables, x, train=False))
-        return output._replace(logits=output.logits / self.temperature)
+        logits = output.logits / self.temperature
+        return output._replace(logits=logits + jnp.array(self.offsets) if self.offsets else logits)
 
     def view_outputs(self, variables: PyTree, pixels: Array, embedding: bool = False, together: bool = False) -> Array:
-        """Logits or embeddings of uint8 faces, as [views, batch, values]. Ten views go in pairs, unless `together`."""
+        """Logits or embeddings of uint8 faces, as [views, batch, values]. Many views go in pairs, unless `together`."""
 
         def run(view: Array) -> Array:
             output = self.output(variables, view)
@@ -177,12 +180,15 @@ def load(path: str | Path) -> Model:
     try:
         architecture = Architecture(**stored_architecture(description["architecture"]))
         parts = architecture, Preprocessing(**description["preprocessing"])
-        blueprint = Blueprint(*parts, description["classes"], description.get("temperature", 1.0))
+        calibration = {key: description[key] for key in ("temperature", "offsets") if key in description}
+        blueprint = Blueprint(*parts, description["classes"], **calibration)
         detector = description["detector"]
         aligned = description.get("aligned", detector != "haar")
         division = Division(**description["division"]) if "division" in description else None
     except (KeyError, TypeError) as error:
         raise UserError(f"{folder / 'model.json'}: a missing or unknown entry: {error}") from None
+    if len(blueprint.offsets) not in (0, len(blueprint.classes)):
+        raise UserError(f"{folder / 'model.json'}: offsets must be empty, or have a number for each class")
     weights = folder / "weights.safetensors"
     found = tensors.read(weights)
     expected = tensors.flatten(jax.eval_shape(blueprint.initialize, jax.random.key(0)))

@@ -114,9 +114,15 @@ class Network(nn.Module):
             features = main(images, train=train)
         else:
             blocks = spec.branch_blocks or branch.PARTITIONS.get(spec.backbone, ())
-            own_stem = spec.backbone == "inception_v3"
-            keys = spec.branch, blocks, spec.branch_features, spec.branch_sigmoid, own_stem, spec.branch_norm
-            features = branch.Branch(*keys, name="branch")(main, images, train=train)
+            features = branch.Branch(
+                spec.branch,
+                blocks,
+                spec.branch_features,
+                sigmoid_mask=spec.branch_sigmoid,
+                own_stem=spec.backbone == "inception_v3",
+                norm=spec.branch_norm,
+                name="branch",
+            )(main, images, train=train)
 
         last = main.stages[-1][0]
         vectors = [self._neck(features[last], train)] if last in features else []

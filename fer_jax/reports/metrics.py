@@ -47,19 +47,6 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 15)
     return float(np.abs(np.bincount(places, confidence - right)).sum() / len(right))
 
 
-def best_temperature(scores: Scores) -> float:
-    """The divisor of the logits that makes the labels likeliest."""
-    from scipy import optimize, special
-
-    logits = np.log(scores.probabilities.astype(float).clip(1e-38))
-
-    def surprise(temperature: float) -> float:
-        return -special.log_softmax(logits / temperature, axis=1)[np.arange(len(logits)), scores.labels].mean()
-
-    # The lower bound matters when a small validation set has no error, and would ask for certainty.
-    return round(float(optimize.minimize_scalar(surprise, bounds=(0.25, 10), method="bounded").x), 4)
-
-
 def summarize(scores: Scores, classes: Sequence[str]) -> dict[str, Any]:
     """A split's entry in `results.json`. A class with no image has no recall, and no part in the mean."""
     answers = scores.probabilities.argmax(-1)

@@ -1,6 +1,5 @@
 """A run: its data, its first stage if it has one, and one training or a cross-validation."""
 
-import dataclasses
 import functools
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,9 +17,8 @@ from fer_jax.models import Blueprint, pretrained
 from fer_jax.models import folder as model_folder
 from fer_jax.progress import log
 from fer_jax.reports import folds as fold_reports
-from fer_jax.reports import metrics
 from fer_jax.reports import results as reports
-from fer_jax.training import anchor, devices, folder, scoring, start, stop
+from fer_jax.training import anchor, calibration, devices, folder, scoring, start, stop
 from fer_jax.training.first_stage import FirstStage
 from fer_jax.training.loop import Loop
 from fer_jax.training.settings import Penalty, Settings, first_stage_config
@@ -139,7 +137,7 @@ class Run:
         variables = optax.tree.cast(model_folder.as_stored(fitted.variables, settings.training.store), jnp.float32)
         if settings.training.calibrate:
             held_out = scoring.score(blueprint, variables, faces, division["validation"], mesh)
-            blueprint = dataclasses.replace(blueprint, temperature=metrics.best_temperature(held_out))
+            blueprint = calibration.calibrate(blueprint, held_out, settings.training.calibrate_classes)
             results["temperature"] = blueprint.temperature
         score, seen_images = (
             functools.partial(scoring.score, blueprint, variables, faces, mesh=mesh),

@@ -28,6 +28,7 @@ class Training:
     select: str = "last"
     average: float = 0.0
     calibrate: bool = False
+    calibrate_classes: bool = False
     store: str = "float32"
     score_test: bool = True
     precision: str = "auto"

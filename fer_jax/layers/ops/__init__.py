@@ -17,7 +17,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from fer_jax.layers.ops import channels, depthwise, maxima, narrow, winograd
-from fer_jax.layers.ops.windows import Padding, Pair, patch_convolution, windows
+from fer_jax.layers.ops.windows import Padding, Pair, patch_convolution, same_padding, windows
 
 Maps = Float[Array, "batch height width channels"]
 
@@ -58,10 +58,7 @@ def convolve(x: Maps, kernel: Array, stride: int = 1, padding: Pair = (0, 0), di
         if groups == 1:
             if (height, width, stride, dilation, *padding) == (3, 3, 1, 1, 1, 1) and winograd.pays(x, kernel):
                 return winograd.convolve(x, _vary_like(kernel, x))
-            same_size = stride == 1 and (dilation * (height - 1), dilation * (width - 1)) == (
-                2 * padding[0],
-                2 * padding[1],
-            )
+            same_size = stride == 1 and height % 2 == width % 2 == 1 and pads == same_padding(kernel, dilation)
             if same_size and height * width > 1 and 2 * outputs <= inputs:
                 return narrow.convolve(x, _vary_like(kernel[None], x), (dilation,))
             return patch_convolution(x, kernel, stride, pads, dilation)
@@ -74,10 +71,10 @@ def convolve_dilated(x: Maps, kernels: Sequence[Array], dilations: tuple[int, ..
     """Same-size convolutions of one input, concatenated. The kernels are alike in shape, and odd in size."""
     if _rewritten():
         return narrow.convolve(x, _vary_like(jnp.stack(kernels).astype(x.dtype), x), dilations)
-    paths = [
-        convolve(x, kernel, 1, (d * (kernel.shape[0] // 2), d * (kernel.shape[1] // 2)), d)
-        for kernel, d in zip(kernels, dilations, strict=True)
-    ]
+    paths = []
+    for kernel, dilation in zip(kernels, dilations, strict=True):
+        (rows, _), (columns, _) = same_padding(kernel, dilation)
+        paths.append(convolve(x, kernel, 1, (rows, columns), dilation))
     return jnp.concatenate(paths, axis=-1)
 
 

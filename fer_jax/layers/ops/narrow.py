@@ -12,21 +12,24 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from fer_jax.layers.ops.windows import CACHED_VALUES, Padding, in_groups, patch_convolution, stack_grid, stored, windows
+from fer_jax.layers.ops.windows import (
+    CACHED_VALUES,
+    in_groups,
+    patch_convolution,
+    same_padding,
+    stack_grid,
+    stored,
+    windows,
+)
 
 _VECTOR = 16
-
-
-def _same(kernels: Array, dilation: int) -> Padding:
-    rows, columns = (dilation * (side // 2) for side in kernels.shape[1:3])
-    return (rows, rows), (columns, columns)
 
 
 def _patches(parts: list[Array], kernels: Array, dilations: tuple[int, ...]) -> Array:
     """A row for each position, of every tap of each dilation on its own part."""
     height, width = kernels.shape[1:3]
     paths = [
-        stack_grid(windows(part, (height, width), 1, _same(kernels, d), d), width, 3)
+        stack_grid(windows(part, (height, width), 1, same_padding(kernels, d), d), width, 3)
         for part, d in zip(parts, dilations, strict=True)
     ]
     return jnp.stack(paths, axis=3).reshape(parts[0][..., 0].size, -1)
@@ -47,7 +50,8 @@ def _forward(x: Array, kernels: Array, dilations: tuple[int, ...]) -> tuple[Arra
     _, height, width, inputs, outputs = kernels.shape
     if inputs < outputs:
         paths = [
-            patch_convolution(x, kernel, 1, _same(kernels, d), d) for kernel, d in zip(kernels, dilations, strict=True)
+            patch_convolution(x, kernel, 1, same_padding(kernel, d), d)
+            for kernel, d in zip(kernels, dilations, strict=True)
         ]
         return jnp.concatenate(paths, -1), (x, kernels)
     matrix = kernels.transpose(3, 0, 1, 2, 4).reshape(inputs, -1)
@@ -81,7 +85,9 @@ def _backward(dilations: tuple[int, ...], saved: tuple[Array, Array], gradient: 
 
     def one(total: Array, group: tuple[Array, Array]) -> tuple[Array, Array]:
         patches = _patches(jnp.split(group[1], count, axis=-1), kernels, dilations)
-        return total + group[0].reshape(-1, inputs).T @ patches, (patches @ widened)[:, :inputs]
+        # JAX 0.10 would fold the transposition into the product, and then use a slower kernel for it.
+        columns = stored(lambda: group[0].reshape(-1, inputs).T, kernels)
+        return total + columns @ patches, (patches @ widened)[:, :inputs]
 
     total, dx = lax.scan(one, jnp.zeros_like(flipped.T), (_groups(x, kernels), _groups(gradient, kernels)))
     d_kernels = total.reshape(inputs, count, height, width, outputs).transpose(1, 2, 3, 0, 4)

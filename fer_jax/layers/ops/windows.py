@@ -17,6 +17,12 @@ CACHED_VALUES = 1_000_000
 """How many float32 values an intermediate result may have and stay near the core."""
 
 
+def same_padding(kernel: Array, dilation: int) -> Padding:
+    """What keeps a map's size under an HWIO kernel of odd size, or a stack of them."""
+    rows, columns = (dilation * (side // 2) for side in kernel.shape[-4:-2])
+    return (rows, rows), (columns, columns)
+
+
 def windows(x: Array, size: Pair, stride: int, padding: Padding, dilation: int = 1, fill: float = 0.0) -> list[Array]:
     """For each tap of a window, in row-major order, the values that it meets at every output position."""
     x = lax.pad(x, jnp.array(fill, x.dtype), ((0, 0, 0), (*padding[0], 0), (*padding[1], 0), (0, 0, 0)))
