@@ -69,7 +69,8 @@ def convolve(x: Maps, kernel: Array, stride: int = 1, padding: Pair = (0, 0), di
 
 def convolve_dilated(x: Maps, kernels: Sequence[Array], dilations: tuple[int, ...]) -> Array:
     """Same-size convolutions of one input, concatenated. The kernels are alike in shape, and odd in size."""
-    if _rewritten():
+    # The joint form shifts the outputs, which a thin input would not repay.
+    if _rewritten() and kernels[0].shape[3] <= x.shape[-1]:
         return narrow.convolve(x, _vary_like(jnp.stack(kernels).astype(x.dtype), x), dilations)
     paths = []
     for kernel, dilation in zip(kernels, dilations, strict=True):

@@ -12,15 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from fer_jax.layers.ops.windows import (
-    CACHED_VALUES,
-    in_groups,
-    patch_convolution,
-    same_padding,
-    stack_grid,
-    stored,
-    windows,
-)
+from fer_jax.layers.ops.windows import CACHED_VALUES, in_groups, same_padding, stack_grid, stored, windows
 
 _VECTOR = 16
 
@@ -48,12 +40,6 @@ def convolve(x: Array, kernels: Array, dilations: tuple[int, ...]) -> Array:
 @jax.jit(static_argnums=2)
 def _forward(x: Array, kernels: Array, dilations: tuple[int, ...]) -> tuple[Array, tuple[Array, Array]]:
     _, height, width, inputs, outputs = kernels.shape
-    if inputs < outputs:
-        paths = [
-            patch_convolution(x, kernel, 1, same_padding(kernel, d), d)
-            for kernel, d in zip(kernels, dilations, strict=True)
-        ]
-        return jnp.concatenate(paths, -1), (x, kernels)
     matrix = kernels.transpose(3, 0, 1, 2, 4).reshape(inputs, -1)
     offsets = list(itertools.product(range(-(height // 2), height // 2 + 1), range(-(width // 2), width // 2 + 1)))
 
