@@ -14,12 +14,12 @@ for set in "${chosen[@]}"; do
     table "ablation-$set"
   fi
 
-  # Table 5, a backbone at a time. The paper trains VGG16 at batch 32.
+  # Table 5, a backbone at a time. The paper trains VGG16 at batch 32; at the paper's rate, its ReLUs die.
   if wanted backbones; then
     for backbone in resnet50 inception_v3 vgg16; do
       keys=()
       [[ $backbone == resnet50 ]] || keys+=("model.backbone=$backbone")
-      [[ $backbone != vgg16 ]] || keys+=(train.batch_size=32 pretrain.batch_size=32)
+      [[ $backbone != vgg16 ]] || keys+=({train,pretrain}.batch_size=32 {,pretrain.}optimizer.rate=0.0001)
       row "$config" "${keys[@]}" model.branch=none
       row "$config" "${keys[@]}"
       table "$backbone-$set"
