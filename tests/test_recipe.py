@@ -200,16 +200,6 @@ def test_the_six_views(tmp_path):
         run(tmp_path, **ALONE, input__crop=16, input__views="scales")
 
 
-def test_all_views_are_the_ten_and_the_six_each_once():
-    def outputs(views):
-        blueprint = dataclasses.replace(BLUEPRINT, preprocessing=Preprocessing(8, 4, 1, views=views))
-        return jax.jit(blueprint.view_outputs)(BLUEPRINT.initialize(KEY), IMAGES)
-
-    found, ten, six = map(outputs, ("all", "ten", "scales"))
-    np.testing.assert_allclose(found.sum(0), ten.sum(0) + six.sum(0) - six[0] - six[2], atol=1e-5)
-    np.testing.assert_allclose(found[0], six[0], atol=1e-6)
-
-
 def test_the_shipped_model_gives_the_figure_on_its_card(real_data, tmp_path):
     in_process("evaluate", real_data / "ferplus", "--split=test", "--output", tmp_path)
     card = (Path(__file__).parent.parent / "docs/model.md").read_text()

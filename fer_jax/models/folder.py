@@ -52,11 +52,11 @@ class Blueprint:
     def check(self) -> None:
         """Refuses a network that cannot be built, or cannot take every view."""
         variables, spec = jax.eval_shape(self.initialize, jax.random.key(0)), self.preprocessing
-        if spec.sees_whole_face:
+        if spec.views == "scales":
             try:
                 jax.eval_shape(self.output, variables, np.zeros((1, spec.size, spec.size, spec.channels), np.uint8))
             except ScopeParamShapeError:
-                raise UserError(f"input.views={spec.views} needs a network that takes any size; use mirror") from None
+                raise UserError("input.views=scales needs a network that takes any size; use mirror") from None
 
     def output(self, variables: PyTree, view: Array, precision: str = "float32") -> Output:
         """Calibrated logits and every stage's features, for one view with values from 0 to 255."""

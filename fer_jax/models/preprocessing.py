@@ -24,7 +24,7 @@ class Preprocessing:
 
     def __post_init__(self) -> None:
         require_range("input.crop", self.crop, 0, self.framing.size)
-        require_one_of("input.views", self.views, ("center", "mirror", "ten", "scales", "all"))
+        require_one_of("input.views", self.views, ("center", "mirror", "ten", "scales"))
         if {len(self.mean), len(self.std)} - {1, self.channels} or min(self.std) <= 0:
             raise UserError(f"input.mean and input.std take 1 or {self.channels} numbers each, with std above 0")
 
@@ -43,11 +43,6 @@ class Preprocessing:
         """The side of the network's input."""
         return self.crop or self.size
 
-    @property
-    def sees_whole_face(self) -> bool:
-        """Whether the test views have the uncropped face, both as it is and shrunk to the crop."""
-        return self.views in ("scales", "all")
-
     def normalize(self, pixels: Array) -> Array:
         """Values from 0 to 255, grey or RGB, to float32 with the network's channels."""
         x = (pixels.astype(jnp.float32) / 255 - jnp.array(self.mean)) / jnp.array(self.std)
@@ -57,16 +52,16 @@ class Preprocessing:
         """The views whose logits are averaged, on a new first axis. The first is always the plain centre crop."""
         slack = self.size - self.side
         corners = [(slack // 2, slack // 2)]
-        if self.views in ("ten", "all"):
+        if self.views == "ten":
             corners += [(0, 0), (0, slack), (slack, 0), (slack, slack)]
         crops = [pixels[:, y : y + self.side, x : x + self.side].astype(jnp.float32) for y, x in corners]
-        if self.sees_whole_face:
+        if self.views == "scales":
             crops.append(jax.image.resize(pixels.astype(jnp.float32), crops[0].shape, "linear", antialias=False))
         return jnp.stack(crops) if self.views == "center" else _with_mirrors(jnp.stack(crops))
 
     def larger_views(self, pixels: Array) -> Array | None:
-        """Further views that are not of the training side: the whole face as it is."""
-        return _with_mirrors(pixels[None]) if self.sees_whole_face else None
+        """Further views that are not of the training side: for "scales", the whole face as it is."""
+        return _with_mirrors(pixels[None]) if self.views == "scales" else None
 
 
 def _with_mirrors(views: Array) -> Array:
