@@ -15,15 +15,16 @@ PLAIN = {f"augment.{key}": 0 for key in ("rotation", "shift", "zoom", "brightnes
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "epochs", "rate"),
+    ("name", "changes", "epochs", "rate"),
     [
-        ("fer2013_focal", 25, 1e-4),
-        ("fer2013_graph", 10, 3e-4),
-        ("fer2013_branch", 20, 3e-4),
-        ("fer2013_involution", 25, 0.01),
+        ("fer2013_focal", {}, 25, 1e-4),
+        ("fer2013_graph", {}, 10, 3e-4),
+        ("fer2013_branch", {}, 20, 3e-4),
+        pytest.param("fer2013_branch", {"model.backbone": "inception_v3"}, 25, 3e-4, id="inception"),
+        ("fer2013_involution", {}, 25, 0.01),
     ],
 )
-def test_fits_256_real_faces_and_scores_the_same_when_reloaded(name, epochs, rate, real_data, tmp_path):
+def test_fits_256_real_faces_and_scores_the_same_when_reloaded(name, changes, epochs, rate, real_data, tmp_path):
     rows = text.table(real_data / "fer2013/fer2013.csv", {"emotion": (), "pixels": ()})
     lines = [f"{row['emotion']},{row['pixels']}" for (_, row), _ in zip(rows, range(256), strict=False)]
     # The same rows stand as the test split, so that the run scores what it trained on.
@@ -31,7 +32,7 @@ def test_fits_256_real_faces_and_scores_the_same_when_reloaded(name, epochs, rat
     path.write_text(
         "emotion,pixels,Usage\n" + "".join(f"{line},{split}\n" for split in ("train", "test") for line in lines)
     )
-    config = configs.load(name)
+    config = configs.edit(configs.load(name), changes)
     keys = {
         "data.path": str(path),
         "data.validation": 0,
