@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/fer-jax train --config=demo
 
+# Most of the tests' time is compilation. The demo and the CPU forms are still tested at XLA's default level, 3.
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	XLA_FLAGS=--xla_backend_optimization_level=2 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

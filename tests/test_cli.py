@@ -17,7 +17,7 @@ def test_the_demo_reaches_90_percent_on_unseen_people(tmp_path):
     done = subprocess.run(
         [sys.executable, "-m", "fer_jax.main", f"--config={ROOT / 'configs/demo.py'}"],
         cwd=tmp_path,
-        env={**os.environ, "JAX_NUM_CPU_DEVICES": "1"},
+        env={**os.environ, "JAX_NUM_CPU_DEVICES": "1", "XLA_FLAGS": ""},
         capture_output=True,
         text=True,
         check=True,

@@ -20,7 +20,7 @@ def outputs_and_gradients(function, *inputs):
         y, pull_back = jax.vjp(function, *inputs)
         return y, pull_back(jax.tree.map(lambda leaf: jnp.asarray(random(*leaf.shape, seed=1), leaf.dtype), y))
 
-    return jax.tree.leaves(jax.jit(run)(*inputs))
+    return jax.tree.leaves(jax.jit(run, compiler_options={"xla_backend_optimization_level": 3})(*inputs))
 
 
 def assert_same_as_plain(function, *inputs, tolerance=1e-4):
