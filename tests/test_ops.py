@@ -1,5 +1,7 @@
 """The CPU forms against XLA's plain operations, in values and gradients."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fer_jax.layers import BatchNorm, ConvNorm, ops
+
+# As users compile, whatever level `make test` sets.
+optimised = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 3})
 
 
 def random(*shape, seed=0):
@@ -20,7 +25,7 @@ def outputs_and_gradients(function, *inputs):
         y, pull_back = jax.vjp(function, *inputs)
         return y, pull_back(jax.tree.map(lambda leaf: jnp.asarray(random(*leaf.shape, seed=1), leaf.dtype), y))
 
-    return jax.tree.leaves(jax.jit(run, compiler_options={"xla_backend_optimization_level": 3})(*inputs))
+    return jax.tree.leaves(optimised(run)(*inputs))
 
 
 def assert_same_as_plain(function, *inputs, tolerance=1e-4):
@@ -81,7 +86,7 @@ def test_dilations_together(inputs, side):
 @pytest.mark.parametrize("channels", [3, 20])
 def test_the_channel_maximum_gives_a_tie_to_the_first(channels):
     x = random(2, 4, 4, channels).round()
-    value, gradient = jax.jit(jax.value_and_grad(lambda x: ops.channel_max(x).sum()))(x)
+    value, gradient = optimised(jax.value_and_grad(lambda x: ops.channel_max(x).sum()))(x)
     assert value == x.max(-1).sum()
     np.testing.assert_array_equal(gradient, np.eye(channels)[x.argmax(-1)])
 
@@ -89,7 +94,7 @@ def test_the_channel_maximum_gives_a_tie_to_the_first(channels):
 @pytest.mark.parametrize("side", [2, 5])
 def test_the_global_maximum_gives_a_tie_to_the_first(side):
     x = random(2, side, side, 6).round()
-    value, gradient = jax.jit(jax.value_and_grad(lambda x: ops.global_max(x).sum()))(x)
+    value, gradient = optimised(jax.value_and_grad(lambda x: ops.global_max(x).sum()))(x)
     assert value == x.max((1, 2)).sum()
     winners = np.eye(side * side)[x.reshape(2, -1, 6).argmax(1)]
     np.testing.assert_array_equal(gradient, winners.transpose(0, 2, 1).reshape(x.shape))
@@ -132,7 +137,7 @@ def test_gradients_under_a_type_checked_shard_map(groups):
     mesh = jax.sharding.Mesh(np.array(jax.devices()[:2]), ("batch",))
     gradient = jax.grad(lambda params, x: jax.lax.pmean(loss(params, x), "batch"))
     sharded = jax.shard_map(gradient, mesh=mesh, in_specs=(jax.P(), jax.P("batch")), out_specs=jax.P())
-    got, expected = jax.jit(sharded)(variables["params"], x), jax.jit(jax.grad(loss))(variables["params"], x)
+    got, expected = optimised(sharded)(variables["params"], x), optimised(jax.grad(loss))(variables["params"], x)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), got, expected)
 
 
