@@ -1,3 +1,5 @@
+import collections
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -56,3 +58,35 @@ def test_gains_are_over_the_first_run_named():
     runs = [finished(key, 0, test=np.mean(row))._replace(right={"test": np.array(row)}) for key, row in right.items()]
     assert "+50.00" in Comparison(runs).table().splitlines()[2]
     assert "-50.00" in Comparison(runs, over_first_run=True).table().splitlines()[1]
+
+
+def reading(digest, key, files):
+    """A run for each strength, content and path."""
+    return [
+        Finished(
+            {"importance.strength": strength, digest: content}, {"validation": {"accuracy": 0.5}}, None, {key: path}
+        )
+        for strength, content, path in files
+    ]
+
+
+@pytest.mark.parametrize(
+    ("digest", "key"),
+    [
+        ("inputs.teacher", "loss.teacher"),
+        ("inputs.data", "data.path"),
+        ("inputs.start", "model.weights"),
+        ("inputs.start", "pretrain.checkpoint"),
+        ("inputs.graph", "model.triples"),
+    ],
+)
+def test_runs_from_different_files_are_not_pooled_as_seeds(digest, key):
+    comparison = Comparison(reading(digest, key, [(1, None, ""), (1, "b2", "b"), (2, "b2", "b")]))
+    assert comparison.keys == ["importance.strength", key]
+    assert comparison.counts == {("1", '""'): 1, ("1", "b"): 1, ("2", "b"): 1}
+
+
+@given(st.lists(st.tuples(st.integers(1, 2), st.sampled_from("xyz"), st.sampled_from("abc")), min_size=1, max_size=6))
+def test_a_files_content_decides_the_row_wherever_it_lies(files):
+    counts = Comparison(reading("inputs.data", "data.path", files)).counts
+    assert sorted(counts.values()) == sorted(collections.Counter(file[:2] for file in files).values())

@@ -4,6 +4,8 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from flax import traverse_util
+
 from fer_jax import files
 from fer_jax.errors import UserError
 from fer_jax.reports.compare import Comparison, Finished
@@ -26,7 +28,8 @@ def compare(options: Namespace) -> None:
 def _finished(place: Path) -> Finished:
     results = files.read_json(place / "results.json")
     right = {split: read_right(place, split) for split in ("validation", "test") if split in results}
-    return Finished(folder.complete(folder.read_config(place)), results, right)
+    config = folder.read_config(place)
+    return Finished(folder.complete(config), results, right, traverse_util.flatten_dict(config, sep="."))
 
 
 def show(places: Sequence[Path], plot: Path | None, over_first_run: bool = False) -> None:

@@ -11,6 +11,14 @@ from fer_jax.reports import metrics
 
 _SPLITS = ("validation", "test")
 
+# Each digest of a run's inputs, and the keys that can name its file.
+_SOURCES = {
+    "inputs.data": ("data.path", "data.detector_path", "data.ferplus_pixels"),
+    "inputs.graph": ("model.triples",),
+    "inputs.start": ("model.weights", "pretrain.model", "pretrain.checkpoint", "pretrain.data.path"),
+    "inputs.teacher": ("loss.teacher",),
+}
+
 
 class Finished(NamedTuple):
     settings: Mapping[str, Any]
@@ -18,6 +26,8 @@ class Finished(NamedTuple):
     results: Mapping[str, Any]
     right: Mapping[str, np.ndarray] | None = None
     """By split, whether each image was answered rightly."""
+    config: Mapping[str, Any] | None = None
+    """By dotted key, with the paths that `settings` holds only as digests."""
 
 
 def _order(value: Any) -> tuple[bool, float, str]:
@@ -25,14 +35,33 @@ def _order(value: Any) -> tuple[bool, float, str]:
     return not number, value if number else 0, str(value)
 
 
+def _kinds(runs: Sequence[Finished], keys: Sequence[str]) -> int:
+    """How many rows these keys divide the runs into."""
+    return len({tuple(str(run.settings.get(key)) for key in keys) for run in runs})
+
+
+def _columns(runs: Sequence[Finished], varied: Sequence[str]) -> list[str]:
+    """The settings that differ, and each input that tells further runs apart: by its path, if that does as well."""
+    keys = [key for key in varied if not key.startswith("inputs.")]
+    for digest in (key for key in varied if key.startswith("inputs.")):
+        if _kinds(runs, [*keys, digest]) > _kinds(runs, keys):
+            paths = (
+                path
+                for path in _SOURCES.get(digest, ())
+                if _kinds(runs, [path]) == _kinds(runs, [path, digest]) == _kinds(runs, [digest])
+            )
+            keys.append(next(paths, digest))
+    return keys
+
+
 class Comparison:
     """Gains are over the first row, or with `over_first_run` over the row of `runs[0]`."""
 
     def __init__(self, runs: Sequence[Finished], over_first_run: bool = False) -> None:
         keys = sorted({key for run in runs for key in run.settings} - {"seed"})
-        varied = [key for key in keys if len({str(run.settings.get(key)) for run in runs}) > 1]
-        # A digest of the inputs tells runs apart only where no setting does.
-        self.keys = [key for key in varied if not key.startswith("inputs.")] or varied
+        varied = [key for key in keys if _kinds(runs, [key]) > 1]
+        runs = [run._replace(settings={**(run.config or {}), **run.settings}) for run in runs]
+        self.keys = _columns(runs, varied)
         self.same_images = not {
             "inputs.data",
             "data.seed",
@@ -43,7 +72,7 @@ class Comparison:
         } & {*varied}
         groups = collections.defaultdict(list)
         for run in sorted(runs, key=lambda run: [_order(run.settings.get(key)) for key in self.keys]):
-            groups[tuple(str(run.settings.get(key)) for key in self.keys)].append(run)
+            groups[tuple(str(run.settings.get(key)) or '""' for key in self.keys)].append(run)
         self.baseline = next(
             values for values, group in groups.items() if not over_first_run or any(run is runs[0] for run in group)
         )

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import textwrap
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -107,7 +108,7 @@ def sweep(
                 style = f"C{labels.index(label) % 10}{'osD^'[labels.index(label) // 10 % 4]}-"
                 handles[label] = axes.errorbar(list(points), means, spreads, fmt=style, capsize=3 * any(spreads))
             axes.set(xlabel=key, ylabel=f"{split} accuracy")
-            axes.set_xticks(range(len(values)), values)
+            axes.set_xticks(range(len(values)), [textwrap.fill(value, max(48 // len(values), 8)) for value in values])
             axes.yaxis.set_major_formatter(PercentFormatter(1))
         if legend:
             figure.legend(handles.values(), handles.keys(), title=legend, loc="outside right upper", alignment="left")
