@@ -35,9 +35,13 @@ def _order(value: Any) -> tuple[bool, float, str]:
     return not number, value if number else 0, str(value)
 
 
+def _row(run: Finished, keys: Sequence[str]) -> tuple[str, ...]:
+    return tuple(str(run.settings.get(key)) or '""' for key in keys)
+
+
 def _kinds(runs: Sequence[Finished], keys: Sequence[str]) -> int:
     """How many rows these keys divide the runs into."""
-    return len({tuple(str(run.settings.get(key)) for key in keys) for run in runs})
+    return len({_row(run, keys) for run in runs})
 
 
 def _columns(runs: Sequence[Finished], varied: Sequence[str]) -> list[str]:
@@ -72,7 +76,7 @@ class Comparison:
         } & {*varied}
         groups = collections.defaultdict(list)
         for run in sorted(runs, key=lambda run: [_order(run.settings.get(key)) for key in self.keys]):
-            groups[tuple(str(run.settings.get(key)) or '""' for key in self.keys)].append(run)
+            groups[_row(run, self.keys)].append(run)
         self.baseline = next(
             values for values, group in groups.items() if not over_first_run or any(run is runs[0] for run in group)
         )
