@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -20,15 +21,17 @@ from helpers import (
 )
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import signal, stats
 from scipy.special import log_softmax, softmax
 
 import fer_jax
 from fer_jax import losses
+from fer_jax.config import load
 from fer_jax.data.augment import Augmentation
 from fer_jax.errors import UserError
 from fer_jax.models import Architecture, Blueprint, Preprocessing, folder
 from fer_jax.reports import metrics
+from fer_jax.training import devices, norms
 from fer_jax.training.calibration import calibrate
 from fer_jax.training.muon import muon
 from fer_jax.training.objective import Objective
@@ -119,6 +122,38 @@ def test_the_average_follows_the_weights():
     np.testing.assert_allclose(state.average["params"]["head"]["kernel"], expected, atol=1e-6)
 
 
+def refreshed(blueprint, variables, images, positions, count):
+    faces = SimpleNamespace(read=images.__getitem__, pack=SimpleNamespace(shape=images.shape[1:]))
+    return norms.refresh(blueprint, variables, faces, positions, devices.mesh(jax.devices()[:count]), 8, seed=0)
+
+
+def test_fresh_statistics_are_those_of_the_plain_training_faces():
+    variables, images = BLUEPRINT.initialize(KEY), np.concatenate([IMAGES // 4, IMAGES])
+    kernel = np.array(variables["params"]["backbone"]["stem"]["conv0"]["kernel"])[:, :, 0]
+    maps = [[signal.correlate2d(x, kernel[..., c], "same") for x in IMAGES[..., 0] / 127.5 - 1] for c in range(4)]
+    pooled, old = np.reshape(maps, (4, 8, 4, 2, 4, 2)).max((3, 5)).reshape(4, -1), 0.9**50
+    found = refreshed(BLUEPRINT, variables, images, np.arange(8, 16), 1)["batch_stats"]["backbone"]["stem"]["norm0"]
+    np.testing.assert_allclose(found["mean"], (1 - old) * pooled.mean(1), rtol=1e-4)
+    np.testing.assert_allclose(found["var"], (1 - old) * pooled.var(1, ddof=1) + old, rtol=1e-4)
+
+
+@four_devices
+def test_fresh_statistics_do_not_depend_on_the_devices():
+    blueprint = dataclasses.replace(BLUEPRINT, preprocessing=Preprocessing(8, 6, channels=1, views="ten"))
+    one, four = (refreshed(blueprint, blueprint.initialize(KEY), IMAGES, np.arange(8), count) for count in (1, 4))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4), one, four)
+
+
+@pytest.mark.parametrize("head", ["linear", "graph"])
+def test_refreshing_changes_the_statistics_and_nothing_else(tmp_path, head):
+    keys = {**SMALL, "model__head": head}
+    if head == "graph":
+        keys["model__triples"] = load("fer2013_graph").model.triples
+    plain, fresh = (weights(run(tmp_path / str(on), **keys, train__refresh_norms=on)) for on in (False, True))
+    changed = {name for name in plain if not np.array_equal(plain[name], fresh[name])}
+    assert changed == {name for name in plain if name.startswith("batch_stats/")} != set()
+
+
 def calibrated(logits, labels, by_class):
     return calibrate(BLUEPRINT, metrics.Scores(np.arange(len(labels)), np.array(labels), softmax(logits, 1)), by_class)
 
@@ -149,6 +184,7 @@ def test_a_run_with_every_ingredient_resumes_exactly_and_its_stored_model_scores
         "loss__balance": 0.5,
         "loss__teacher": "shipped",
         "train__average": 0.9,
+        "train__refresh_norms": True,
         "train__calibrate": True,
         "train__calibrate_classes": True,
         "train__store": "float16",

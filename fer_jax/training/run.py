@@ -18,7 +18,7 @@ from fer_jax.models import folder as model_folder
 from fer_jax.progress import log
 from fer_jax.reports import folds as fold_reports
 from fer_jax.reports import results as reports
-from fer_jax.training import anchor, calibration, devices, folder, scoring, start, stop
+from fer_jax.training import anchor, calibration, devices, folder, norms, scoring, start, stop
 from fer_jax.training.first_stage import FirstStage
 from fer_jax.training.loop import Loop
 from fer_jax.training.settings import Penalty, Settings, first_stage_config
@@ -132,9 +132,13 @@ class Run:
                 "weight decay's is %.2g", place.name, *stiffness, settings.optimizer.weight_decay,
             )  # fmt: skip
         fitted = Loop(place, settings, blueprint, variables, faces, division, mesh, tie).run()
+        variables = fitted.variables
+        if settings.training.refresh_norms:
+            batch_size = settings.training.batch_size
+            variables = norms.refresh(blueprint, variables, faces, train, mesh, batch_size, settings.seed)
 
         # Scored as they will be stored, so that the saved model gives the same figures.
-        variables = optax.tree.cast(model_folder.as_stored(fitted.variables, settings.training.store), jnp.float32)
+        variables = optax.tree.cast(model_folder.as_stored(variables, settings.training.store), jnp.float32)
         if settings.training.calibrate:
             held_out = scoring.score(blueprint, variables, faces, division["validation"], mesh)
             blueprint = calibration.calibrate(blueprint, held_out, settings.training.calibrate_classes)

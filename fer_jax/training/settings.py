@@ -27,6 +27,7 @@ class Training:
     steps_per_epoch: int = 0
     select: str = "last"
     average: float = 0.0
+    refresh_norms: bool = False
     calibrate: bool = False
     calibrate_classes: bool = False
     store: str = "float32"
