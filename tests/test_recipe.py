@@ -26,7 +26,6 @@ from scipy.special import log_softmax, softmax
 
 import fer_jax
 from fer_jax import losses
-from fer_jax.config import load
 from fer_jax.data.augment import Augmentation
 from fer_jax.errors import UserError
 from fer_jax.models import Architecture, Blueprint, Preprocessing, folder
@@ -147,8 +146,6 @@ def test_fresh_statistics_do_not_depend_on_the_devices():
 @pytest.mark.parametrize("head", ["linear", "graph"])
 def test_refreshing_changes_the_statistics_and_nothing_else(tmp_path, head):
     keys = {**SMALL, "model__head": head}
-    if head == "graph":
-        keys["model__triples"] = load("fer2013_graph").model.triples
     plain, fresh = (weights(run(tmp_path / str(on), **keys, train__refresh_norms=on)) for on in (False, True))
     changed = {name for name in plain if not np.array_equal(plain[name], fresh[name])}
     assert changed == {name for name in plain if name.startswith("batch_stats/")} != set()

@@ -38,10 +38,15 @@ def axis_size(name: str | None) -> int:
         return 1
 
 
+def example_places(count: int, axis_name: str | None = BATCH_AXIS) -> Array:
+    """Each local example's place in the whole batch, wherever the devices divide it."""
+    first = lax.axis_index(axis_name) * count if axis_size(axis_name) > 1 else 0
+    return first + jnp.arange(count)
+
+
 def example_keys(key: Array, count: int, axis_name: str | None = BATCH_AXIS) -> Array:
     """A key for each local example, from its place in the whole batch, so that any device count draws alike."""
-    first = lax.axis_index(axis_name) * count if axis_size(axis_name) > 1 else 0
-    return jax.vmap(lambda place: jax.random.fold_in(key, place))(first + jnp.arange(count))
+    return jax.vmap(lambda place: jax.random.fold_in(key, place))(example_places(count, axis_name))
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from jaxtyping import Array, PyTree
 
 from fer_jax.data.batches import Order, read_sharded
 from fer_jax.data.packed import FaceSet
-from fer_jax.layers import BATCH_AXIS
+from fer_jax.layers.basic import BATCH_AXIS, example_places
 from fer_jax.models import Blueprint
 
 BATCHES = 50
@@ -23,9 +23,9 @@ BATCHES = 50
 @functools.lru_cache(maxsize=32)
 def _compiled(blueprint: Blueprint, mesh: jax.sharding.Mesh) -> Callable[[PyTree, Array, np.int32], PyTree]:
     def run(variables: PyTree, pixels: Array, step: Array) -> PyTree:
-        views, own = blueprint.preprocessing.test_views(pixels), jnp.arange(len(pixels))
-        # One view of each face, by its place in the whole batch, wherever the devices divide it.
-        chosen = views[(jax.lax.axis_index(BATCH_AXIS) * len(pixels) + own + step) % len(views), own]
+        views, count = blueprint.preprocessing.test_views(pixels), len(pixels)
+        # One view of each face, in turn, so that every batch holds them all.
+        chosen = views[(example_places(count) + step) % len(views), jnp.arange(count)]
         x, rngs = blueprint.preprocessing.normalize(chosen), {"dropout": jax.random.key(step)}
         return blueprint.network.apply(variables, x, train=True, rngs=rngs, mutable="batch_stats")[1]
 
