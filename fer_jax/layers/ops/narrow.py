@@ -71,8 +71,8 @@ def _backward(dilations: tuple[int, ...], saved: tuple[Array, Array], gradient: 
 
     def one(total: Array, group: tuple[Array, Array]) -> tuple[Array, Array]:
         patches = _patches(jnp.split(group[1], count, axis=-1), kernels, dilations)
-        # JAX 0.10 would fold the transposition into the product, and then use a slower kernel for it.
-        columns = stored(lambda: group[0].reshape(-1, inputs).T, kernels)
+        # XLA would fold the transposition into the product, and use a slower kernel. `stored` would copy it twice.
+        columns = lax.optimization_barrier(group[0].reshape(-1, inputs).T)
         return total + columns @ patches, (patches @ widened)[:, :inputs]
 
     total, dx = lax.scan(one, jnp.zeros_like(flipped.T), (_groups(x, kernels), _groups(gradient, kernels)))
