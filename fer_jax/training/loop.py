@@ -43,9 +43,9 @@ def _streams(choice: str, faces: FaceSet, mesh: jax.sharding.Mesh) -> bool:
     return len(faces) * faces.pack.image_bytes > memory // 4
 
 
-@jax.jit
-def _all_finite(tree: PyTree) -> Array:
-    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
+def _all_finite(tree: PyTree) -> bool:
+    """On the host, where a checkpoint goes anyway: a kernel for each leaf takes seconds to compile."""
+    return all(np.isfinite(leaf).all() for leaf in jax.device_get(jax.tree.leaves(tree)))
 
 
 @jax.jit
@@ -212,7 +212,7 @@ class Loop:
         overdue = time.monotonic() - self.saved_at >= self.settings.training.checkpoint_seconds
         stopping, due = devices.anywhere(stop.requested.is_set(), always or overdue)
         if stopping or due:
-            self._require_finite(int(self.state.failed), bool(_all_finite(self.state)))
+            self._require_finite(int(self.state.failed), _all_finite(self.state))
             notes = {"history": self.metrics.lines, "seconds": self.seconds}
             self.checkpoints.save(int(self.state.step), self._arrays(), notes)
             self.saved_at = time.monotonic()

@@ -75,6 +75,10 @@ def teacher_input(settings: Settings) -> dict[str, str]:
     return {"teacher": files.file_digest(folder.locate(path) / "weights.safetensors")} if path else {}
 
 
+# It runs once, and XLA's default level, 3, takes several times as long to compile the same draws.
+_initialize = jax.jit(Blueprint.initialize, static_argnums=0, compiler_options={"xla_backend_optimization_level": 2})
+
+
 def _body(variables: PyTree) -> dict[str, np.ndarray]:
     return {path: leaf for path, leaf in tensors.flatten(variables).items() if path.split("/")[1] != "head"}
 
@@ -85,7 +89,7 @@ def begin(settings: Settings, classes: tuple[str, ...], origin: Origin, estimate
     def fresh(scaling: Pretrained | Preprocessing) -> tuple[Blueprint, PyTree]:
         preprocessing = dataclasses.replace(settings.preprocessing, mean=scaling.mean, std=scaling.std)
         blueprint = Blueprint(settings.architecture, preprocessing, classes)
-        return blueprint, jax.device_get(blueprint.initialize(jax.random.key(settings.seed)))
+        return blueprint, jax.device_get(_initialize(blueprint, jax.random.key(settings.seed)))
 
     if origin is None:
         return Start(*fresh(settings.preprocessing))
