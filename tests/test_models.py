@@ -180,6 +180,18 @@ def test_a_saved_model_gives_the_same_answers(saved):
         loaded.probabilities(faces / 255)
 
 
+def test_a_model_that_would_answer_nan_is_refused(saved):
+    model, path = saved
+    huge = models.Model(model.blueprint, jax.tree.map(lambda leaf: np.asarray(leaf) * 1e30, model.variables))
+    with pytest.raises(UserError, match="outputs are not finite"):
+        huge.probabilities(np.zeros((1, 16, 16, 3), np.uint8))
+    stored = tensors.read(path / "weights.safetensors")
+    stored["params/head/bias"][1] = np.nan
+    safetensors.numpy.save_file(stored, path / "weights.safetensors")
+    with pytest.raises(UserError, match=r"weights\.safetensors: params/head/bias holds NaN"):
+        fer_jax.load_model(path)
+
+
 def test_damaged_and_newer_model_folders_are_refused(saved):
     _, path = saved
     whole = (path / "weights.safetensors").read_bytes()

@@ -25,7 +25,7 @@ from helpers import (
 
 import fer_jax
 from fer_jax.data.source import Source
-from fer_jax.errors import UserError
+from fer_jax.errors import DivergenceError, UserError
 from fer_jax.training import folder, verification
 from fer_jax.training.evaluate import evaluate
 from fer_jax.training.run import Run
@@ -183,6 +183,14 @@ def test_a_non_finite_loss_stops_the_run_and_is_not_saved(tmp_path):
     with pytest.raises(UserError, match=r"the loss at step \d+ is not finite"):
         run(tmp_path / "run", optimizer__rate=1e30, train__checkpoint_seconds=0, **ALONE)
     assert not list((tmp_path / "run/checkpoints").iterdir())
+
+
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
+@pytest.mark.parametrize(("rate", "what"), [(1e39, "a weight by step 1 is"), (1e30, "outputs are")])
+def test_a_run_that_diverges_in_its_last_step_leaves_no_model(tmp_path, rate, what):
+    with pytest.raises(DivergenceError, match=f"{what} not finite"):
+        run(tmp_path / "run", optimizer__rate=rate, train__epochs=1, train__steps_per_epoch=1, **ALONE)
+    assert not (tmp_path / "run/model").exists()
 
 
 def test_bad_requests_are_refused_before_any_stage_trains(tmp_path):

@@ -12,7 +12,7 @@ from flax.errors import ScopeParamShapeError
 from jaxtyping import Array, PyTree
 
 from fer_jax import files
-from fer_jax.errors import UserError
+from fer_jax.errors import DivergenceError, UserError
 from fer_jax.models import tensors
 from fer_jax.models.network import Architecture, Network, Output
 from fer_jax.models.preprocessing import Preprocessing
@@ -121,7 +121,7 @@ class Model:
             part = faces[first : first + spec.batch_size]
             padding = ((0, (_FEW if len(part) <= _FEW else spec.batch_size) - len(part)), *[(0, 0)] * 3)
             parts.append(_probabilities(self.blueprint, self._on_device, np.pad(part, padding)))
-        return np.concatenate(parts)[: len(faces)]
+        return finite_outputs(np.concatenate(parts)[: len(faces)])
 
     @functools.cached_property
     def _on_device(self) -> PyTree:
@@ -131,6 +131,13 @@ class Model:
 @functools.partial(jax.jit, static_argnums=0)
 def _probabilities(blueprint: Blueprint, variables: PyTree, faces: Array) -> Array:
     return jax.nn.softmax(blueprint.view_outputs(variables, faces).mean(0))
+
+
+def finite_outputs(outputs: np.ndarray) -> np.ndarray:
+    """Finite weights can still overflow, and the largest of a row of NaNs would be the first class."""
+    if not np.isfinite(outputs).all():
+        raise DivergenceError("the model's outputs are not finite: its training diverged; lower optimizer.rate")
+    return outputs
 
 
 def as_tuples(value: Any) -> Any:
@@ -193,5 +200,7 @@ def load(path: str | Path) -> Model:
     found = tensors.read(weights)
     expected = tensors.flatten(jax.eval_shape(blueprint.initialize, jax.random.key(0)))
     tensors.require_match(weights, jax.tree.map(np.shape, found), jax.tree.map(np.shape, expected))
+    if damaged := [name for name, tensor in found.items() if not np.isfinite(tensor).all()]:
+        raise UserError(f"{weights}: {damaged[0]} holds NaN or infinity")
     found = {name: tensor.astype(np.float32) for name, tensor in found.items()}
     return Model(blueprint, {"batch_stats": {}, **tensors.unflatten(found)}, detector, aligned, division)

@@ -12,6 +12,7 @@ from fer_jax.data.batches import read_sharded
 from fer_jax.data.packed import FaceSet
 from fer_jax.layers import BATCH_AXIS
 from fer_jax.models import Blueprint
+from fer_jax.models.folder import finite_outputs
 from fer_jax.progress import Progress
 from fer_jax.reports.metrics import Scores
 
@@ -57,7 +58,7 @@ def score(
     trained_on: set[str] | None = None,
 ) -> Scores:
     """Probabilities beside labels, both in the model's classes. `trained_on` holds content hashes."""
-    logits = view_outputs(blueprint, variables, faces, positions, mesh)
+    logits = finite_outputs(view_outputs(blueprint, variables, faces, positions, mesh))
     mean = logits.mean(0)
     weights = np.exp(mean - mean.max(-1, keepdims=True))
     numbers = {name: number for number, name in enumerate(blueprint.classes)}
