@@ -29,9 +29,11 @@ class Order:
     def batches(self, steps: range) -> np.ndarray:
         """[steps, batch] positions, for steps within one epoch."""
         epoch, first = divmod(steps.start, self.steps_per_epoch)
-        count = len(self.positions)
-        laps, places = np.divmod(first * self.batch_size + np.arange(len(steps) * self.batch_size), count)
-        chosen = [_shuffle(self.seed, count, epoch, lap)[places[laps == lap]] for lap in np.unique(laps).tolist()]
+        count, start, stop = len(self.positions), first * self.batch_size, (first + len(steps)) * self.batch_size
+        chosen = [
+            _shuffle(self.seed, count, epoch, lap)[max(start - lap * count, 0) : stop - lap * count]
+            for lap in range(start // count, -(-stop // count))
+        ]
         return self.positions[np.concatenate(chosen)].reshape(len(steps), -1)
 
 
