@@ -25,7 +25,11 @@ from fer_jax.training.run import train
 
 four_devices = pytest.mark.skipif(jax.device_count() < 4, reason="needs four devices")
 ALONE = {"pretrain__epochs": 0, "importance__strength": 0}
+MOBILE = {"model__backbone": "mobilefacenet_tiny", "model__widths": configs.base().model.widths}
+# Four convolutions, since most of a test's time is compilation.
 TINY = {
+    "model.backbone": "fast",
+    "model.widths": "8,16",
     "input.size": "24",
     "pretrain.data.path": "drawn:identities:6",
     "pretrain.epochs": "2",

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 import safetensors.numpy
-from helpers import load, metrics, results, run, tiny, weights, write
+from helpers import MOBILE, load, metrics, results, run, tiny, weights, write
 
 from fer_jax import config as configs
 from fer_jax import importance
@@ -87,7 +87,7 @@ def test_each_source_of_importance_from_a_checkpoint(tmp_path, monkeypatch):
     monkeypatch.setitem(torch_names.TABLES, "mobilefacenet_tiny", torch_names.TABLES["mobilefacenet_relu6"][-3:])
     monkeypatch.setitem(pretrained._FACE_LAYOUTS, "stem.full.conv.weight", "mobilefacenet_tiny")
     found = checkpoint(path := tmp_path / "face.safetensors", "mobilefacenet_tiny")
-    keys = {"pretrain__checkpoint": path, "importance__samples": 8, "importance__strength": 1e-4}
+    keys = {"pretrain__checkpoint": path, "importance__samples": 8, "importance__strength": 1e-4, **MOBILE}
     runs = {
         name: run(tmp_path / name, **keys, importance__source=name) for name in ("uniform", "fisher", "mas", "path")
     }

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ALONE, load, metrics, results, run
+from helpers import ALONE, MOBILE, load, metrics, results, run
 
 import fer_jax
 from fer_jax.errors import UserError
 
-KEYS = {
+KEYS = MOBILE | {
     "input__size": 12,
     "input__channels": 1,
     "pretrain__data__path": "people",
@@ -50,7 +50,7 @@ def test_a_run_resumes_and_finds_its_stage_1(old):
 
 
 def test_a_branch_that_was_stored_without_the_key_has_no_norms(tmp_path):
-    keys = {"model__branch": "full", "model__branch_blocks": "5", "train__epochs": 1, **ALONE}
+    keys = {"model__branch": "full", "model__branch_blocks": "1", "train__epochs": 1, **ALONE}
     done = run(tmp_path / "run", model__branch_norm=False, **keys)
     blueprint = fer_jax.load_model(done).blueprint
     for path, part in ((done / "config.json", "model"), (done / "model/model.json", "architecture")):

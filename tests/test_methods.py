@@ -3,7 +3,7 @@
 import csv
 
 import pytest
-from helpers import ALONE, class_folders, metrics, pixel_row, results, run, write
+from helpers import ALONE, MOBILE, class_folders, metrics, pixel_row, results, run, write
 
 import fer_jax
 
@@ -19,7 +19,7 @@ def test_the_gate_lists_wrong_labels(tmp_path):
         "loss__alpha": 1,
         "train__epochs": 15,
     }
-    done = run(tmp_path / "run", data__path=tmp_path / "set", **keys, **ALONE)
+    done = run(tmp_path / "run", data__path=tmp_path / "set", **keys, **ALONE, **MOBILE)
     suspects = [row["image"] for row in csv.DictReader((done / "suspected_labels.csv").open())]
     assert "train/happiness/wrong.png" in suspects and len(suspects) <= 3
     assert metrics(done)[-1]["dropped_by_class"]["happiness"] > 0
@@ -37,7 +37,7 @@ def test_the_graph_task_learns_a_users_triples_and_the_model_keeps_them(tmp_path
 
 def test_an_expression_set_can_be_stage_1_and_its_images_count_as_seen(tmp_path):
     first = {"pretrain__data__path": "drawn:expressions:4", "pretrain__loss__name": "cross_entropy"}
-    keys = {"model__branch": "full", "model__branch_blocks": "5", "input__crop": 20, "input__views": "ten"}
+    keys = {"model__branch": "full", "model__branch_blocks": "1", "input__crop": 20, "input__views": "ten"}
     found = results(run(tmp_path / "run", data__folds=2, importance__strength=0, **first, **keys))["test"]
     # Stage 1 trained on three of the five people.
     assert (found["count"], found["without_duplicates"]["count"], found["single_view"]["count"]) == (70, 28, 70)

@@ -1,10 +1,15 @@
 """The real sets against their published counts."""
 
+from collections import Counter
+
 import pytest
 from helpers import load
 
 from fer_jax.data import pairs
+from fer_jax.data.prepare import Job
+from fer_jax.data.source import Source
 from fer_jax.data.summary import summarize
+from fer_jax.framing import Framing
 
 
 def test_fer2013_counts(real_data):
@@ -28,8 +33,9 @@ def test_fer2013_counts(real_data):
     ],
 )
 def test_ferplus_counts(real_data, votes, rule, counts):
-    summary = summarize(load(real_data / "ferplus", 48, ferplus_votes=votes, ferplus_rule=rule))
-    assert [split["count"] for split in summary["splits"].values()] == counts
+    source = Source(str(real_data / "ferplus"), ferplus_votes=votes, ferplus_rule=rule)
+    found = Counter(sample.split for sample in Job(source, Framing(48)).listing.samples)
+    assert found == dict(zip(("train", "validation", "test"), counts, strict=True))
 
 
 def test_lfw_counts(real_data):

@@ -41,7 +41,7 @@ from fer_jax.training.teacher import Teacher
 KEY, CHANCE = jax.random.key(0), np.random.default_rng(0)
 IMAGES, LABELS = CHANCE.integers(0, 256, (8, 8, 8, 1), np.uint8), np.arange(8) % 3
 BLUEPRINT = Blueprint(Architecture("fast", widths=(4,), neck="max"), Preprocessing(8, channels=1), ("a", "b", "c"))
-SMALL = {**ALONE, "model__backbone": "fast", "model__widths": "8,16", "optimizer__name": "muon"}
+SMALL = {**ALONE, "optimizer__name": "muon"}
 
 
 def test_muon_turns_a_kernel_along_the_orthogonalised_gradient():
