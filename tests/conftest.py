@@ -12,7 +12,6 @@ from hypothesis import settings
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"
 os.environ.setdefault("FER_JAX_CACHE", str(Path(tempfile.gettempdir()) / f"fer_jax_tests_{os.getuid()}"))
 os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(os.environ["FER_JAX_CACHE"]) / "compiled")
-os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 

@@ -97,7 +97,7 @@ def test_the_branch_attaches_to_any_backbone(backbone, blocks):
     ],
 )
 def test_table_6_ablations_have_their_parts_and_all_learn(variant, parts):
-    network = models.Network(Architecture("mobilefacenet_tiny", branch=variant, branch_blocks=(2, 3)), ("a", "b"))
+    network = models.Network(Architecture("fast", widths=(8, 16, 16), branch=variant, branch_blocks=(1, 1)), ("a", "b"))
     x = np.random.default_rng(0).standard_normal((4, 16, 16, 3), np.float32)
     variables = jax.jit(lambda: network.init(KEY, x, train=False))()
     assert [set(block) for block in variables["params"]["branch"].values()] == [parts, parts]

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from helpers import (
     ALONE,
+    MOBILE,
     assert_same,
     class_folders,
     four_devices,
@@ -230,7 +231,7 @@ def test_the_six_views(tmp_path):
     expected = [jax.jit(blueprint.output)(variables, view).logits for view in views]
     np.testing.assert_allclose(jax.jit(blueprint.view_outputs)(variables, IMAGES), expected, atol=1e-6)
     with pytest.raises(UserError, match="takes any size"):
-        run(tmp_path, **ALONE, input__crop=16, input__views="scales")
+        run(tmp_path, **ALONE, **MOBILE, input__crop=16, input__views="scales")
 
 
 def test_the_shipped_model_gives_the_figure_on_its_card(real_data, tmp_path):

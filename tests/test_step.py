@@ -17,10 +17,8 @@ IMAGES = np.random.default_rng(0).integers(0, 256, (8, 16, 16, 3), np.uint8)
 LABELS = np.arange(8) % 3
 
 
-def recipe_of(*settings, **architecture):
-    recipe = Recipe(
-        Blueprint(Architecture("mobilefacenet_tiny", **architecture), Preprocessing(16), CLASSES), *settings
-    )
+def recipe_of(*settings, backbone="mobilefacenet_tiny", **architecture):
+    recipe = Recipe(Blueprint(Architecture(backbone, **architecture), Preprocessing(16), CLASSES), *settings)
     return recipe, recipe.start(recipe.blueprint.initialize(KEY))
 
 
@@ -46,7 +44,8 @@ def test_bfloat16_computes_in_half_and_keeps_float32_state():
 
 
 def test_paper_3_alternates_and_each_task_leaves_the_others_weights_alone():
-    recipe, state = recipe_of(Augmentation(), Objective(), Optimizer("adam", weight_decay=0.1), head="graph")
+    adam = Optimizer("adam", weight_decay=0.1)
+    recipe, state = recipe_of(Augmentation(), Objective(), adam, backbone="fast", widths=(8,), head="graph")
     step, moved = jax.jit(recipe.step), []
     for _ in range(6):
         before, state = tensors.flatten(state.params["head"]), step(state, IMAGES, LABELS, Controls(KEY, 0.01))
