@@ -21,7 +21,7 @@ def _patches(parts: list[Array], kernels: Array, dilations: tuple[int, ...]) -> 
     """A row for each position, of every tap of each dilation on its own part."""
     height, width = kernels.shape[1:3]
     paths = [
-        stack_grid(windows(part, (height, width), 1, same_padding(kernels, d), d), width, 3)
+        stack_grid(windows(part, (height, width), 1, same_padding(kernels, d), d), width)
         for part, d in zip(parts, dilations, strict=True)
     ]
     return jnp.stack(paths, axis=3).reshape(parts[0][..., 0].size, -1)

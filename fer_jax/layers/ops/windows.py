@@ -52,9 +52,9 @@ def in_groups(x: Array, most: int) -> Array:
     return x.reshape(-1, size, *x.shape[1:])
 
 
-def stack_grid(taps: list[Array], columns: int, axis: int) -> Array:
-    """Stacks taps into two new axes. XLA fuses a stack of at most eight operands, hence row by row."""
-    return jnp.stack([jnp.stack(taps[i : i + columns], axis) for i in range(0, len(taps), columns)], axis)
+def stack_grid(taps: list[Array], columns: int) -> Array:
+    """Stacks taps into two new axes, before the channels. XLA fuses a stack of at most eight operands, hence row by row."""
+    return jnp.stack([jnp.stack(taps[i : i + columns], 3) for i in range(0, len(taps), columns)], 3)
 
 
 @jax.jit(static_argnums=(2, 3, 4))
@@ -66,6 +66,6 @@ def patch_convolution(x: Array, kernel: Array, stride: int, padding: Padding, di
         return jnp.einsum("nhwi,hio->nwo", x, kernel[:, 0])[:, None]
     if unpadded and stride == 1 and (height, width) == (1, x.shape[2]):
         return jnp.einsum("nhwi,wio->nho", x, kernel[0])[:, :, None]
-    patches = stack_grid(windows(x, (height, width), stride, padding, dilation), width, axis=3)
+    patches = stack_grid(windows(x, (height, width), stride, padding, dilation), width)
     product = patches.reshape(-1, height * width * inputs) @ kernel.reshape(-1, outputs)
     return product.reshape(*patches.shape[:3], outputs)

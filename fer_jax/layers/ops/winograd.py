@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from fer_jax.layers.ops.windows import CACHED_VALUES, in_groups, stack_grid, stored, windows
+from fer_jax.layers.ops.windows import CACHED_VALUES, in_groups, stored
 
 # Small, well-spread points keep float32 errors near 1e-5 of the largest output. The last point is infinity.
 _POINTS = (0, 1, -1, 2, -0.5, 0.5, -2)
@@ -44,11 +44,20 @@ def _transforms(tile: int) -> tuple[np.ndarray, ...]:
     return tuple(np.kron(matrix, matrix).astype(np.float32) for matrix in matrices)
 
 
+def _tile_pixels(shape: tuple[int, ...], tile: int, halo: int) -> np.ndarray:
+    """Which pixel of a batch each entry of each tile is, as [entries, tiles]; -1 beyond the edge."""
+    pixels, size = np.arange(np.prod(shape), dtype=np.int32).reshape(shape), tile + 2 * halo
+    pixels = np.pad(pixels, [(0, 0), *((halo, halo + -n % tile) for n in shape[1:])], constant_values=-1)
+    tiles = np.lib.stride_tricks.sliding_window_view(pixels, (size, size), (1, 2))[:, ::tile, ::tile]
+    return tiles.reshape(-1, size * size).T
+
+
 def _transformed_tiles(x: Array, tile: int, halo: int, transform: np.ndarray) -> Array:
-    rows, columns = ((halo, halo + -n % tile) for n in x.shape[1:3])
-    size = tile + 2 * halo
-    tiles = stack_grid(windows(x, (size, size), tile, (rows, columns)), size, axis=0)
-    return (transform @ tiles.reshape(size * size, -1)).reshape(len(transform), -1, x.shape[-1])
+    # A stack of shifted slices runs no faster than this gather, and takes up to 15 times as long to compile.
+    pixels = _tile_pixels(x.shape[:3], tile, halo)
+    rows = x.reshape(-1, x.shape[-1]).at[pixels.ravel().clip(0)].get(wrap_negative_indices=False)
+    tiles = jnp.where(pixels.reshape(-1, 1) < 0, 0, rows).reshape(len(pixels), -1)
+    return (transform @ tiles).reshape(len(transform), -1, x.shape[-1])
 
 
 def _transformed_kernel(kernel: Array, tile: int) -> Array:
