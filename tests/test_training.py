@@ -186,11 +186,16 @@ def test_a_non_finite_loss_stops_the_run_and_is_not_saved(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:overflow encountered in cast")
-@pytest.mark.parametrize(("rate", "what"), [(1e39, "a weight by step 1 is"), (1e30, "outputs are")])
-def test_a_run_that_diverges_in_its_last_step_leaves_no_model(tmp_path, rate, what):
+@pytest.mark.parametrize(
+    ("rate", "validation", "what"),
+    [(1e39, 0, "a weight by step 1 is"), (1e30, 0, "outputs are"), (1e30, 0.2, "outputs are")],
+)
+def test_a_run_that_diverges_in_its_last_step_leaves_no_model(tmp_path, rate, validation, what):
+    keys = {"optimizer__rate": rate, "data__validation": validation, "train__epochs": 1, "train__steps_per_epoch": 1}
     with pytest.raises(DivergenceError, match=f"{what} not finite"):
-        run(tmp_path / "run", optimizer__rate=rate, train__epochs=1, train__steps_per_epoch=1, **ALONE)
+        run(tmp_path / "run", data__path=class_folders(tmp_path / "set", count=12), **keys, **ALONE)
     assert not (tmp_path / "run/model").exists()
+    assert not any("validation_accuracy" in path.read_text() for path in tmp_path.glob("run/metrics.jsonl"))
 
 
 def test_bad_requests_are_refused_before_any_stage_trains(tmp_path):
@@ -220,6 +225,11 @@ def test_training_on_lfw_leaves_out_the_people_that_it_scores(tmp_path):
     assert (stage1["classes"], stage1["verification"]["pairs"]) == (people[:4], 4)
     elsewhere = Run(tiny(pretrain__pairs=pairs).to_dict(), tmp_path / "other").first
     assert (len(elsewhere.faces.classes), len(elsewhere.verification.same)) == (6, 8)
+
+    keys = {"pretrain__optimizer__rate": 1e17, "pretrain__epochs": 1, "pretrain__batch_size": 8}
+    with pytest.raises(DivergenceError, match="outputs are not finite"):
+        run(tmp_path / "diverged/run", pretrain__data__path=tmp_path / "lfw", **keys)
+    assert not list((tmp_path / "diverged").rglob("model.json"))
 
 
 def test_each_folds_threshold_comes_from_the_other_folds():

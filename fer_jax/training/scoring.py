@@ -46,7 +46,7 @@ def view_outputs(
             if len(outputs) > 1:
                 outputs[-2] = np.asarray(outputs[-2])
                 progress.advance(batch_size)
-    return np.concatenate(outputs, axis=1)[:, : len(positions)]
+    return finite_outputs(np.concatenate(outputs, axis=1)[:, : len(positions)])
 
 
 def score(
@@ -58,7 +58,7 @@ def score(
     trained_on: set[str] | None = None,
 ) -> Scores:
     """Probabilities beside labels, both in the model's classes. `trained_on` holds content hashes."""
-    logits = finite_outputs(view_outputs(blueprint, variables, faces, positions, mesh))
+    logits = view_outputs(blueprint, variables, faces, positions, mesh)
     mean = logits.mean(0)
     weights = np.exp(mean - mean.max(-1, keepdims=True))
     numbers = {name: number for number, name in enumerate(blueprint.classes)}
