@@ -32,6 +32,15 @@ def real_data():
 
 
 @pytest.fixture
+def least_mobile(monkeypatch):
+    """The name of a MobileFaceNet without bottlenecks: each kind of its layers, in half the demo's compile time."""
+    from fer_jax.models.backbones import BACKBONES, mobilefacenet
+
+    monkeypatch.setitem(BACKBONES, "mobilefacenet_least", lambda: mobilefacenet._stages(16, [], 32, 32))
+    return "mobilefacenet_least"
+
+
+@pytest.fixture
 def command(tmp_path):
     """Runs `fer-jax` as a process in the test's folder, on one device unless told otherwise."""
 

@@ -12,10 +12,13 @@ from fer_jax.training.objective import Objective
 from fer_jax.training.settings import Settings, first_stage_config
 from fer_jax.training.step import Controls, Recipe
 
-SHIPPED = sorted(path.stem for path in configs.SHIPPED.glob("*.py"))
+# test_cli.py trains the demo whole.
+SHIPPED = sorted({path.stem for path in configs.SHIPPED.glob("*.py")} - {"demo"})
 CLASSES = ("anger", "fear", "happiness")
 # Compiles in half the time. It also rounds a value that XLA works out twice in two ways, which a step must survive.
 unoptimised = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+initialize = unoptimised(Blueprint.initialize, static_argnums=0)
+view_outputs = unoptimised(Blueprint.view_outputs, static_argnums=0)
 
 
 def rates_by_epoch(settings):
@@ -54,7 +57,7 @@ def test_paper_5_schedules(name, start, every):
 @functools.cache
 def check_a_step(recipe):
     """Cached, since many configs differ only in their data."""
-    size, variables = recipe.blueprint.preprocessing.size, recipe.blueprint.initialize(jax.random.key(0))
+    size, variables = recipe.blueprint.preprocessing.size, initialize(recipe.blueprint, jax.random.key(0))
     images = np.random.default_rng(0).integers(0, 256, (2, size, size, 1), np.uint8)
     state = unoptimised(recipe.step)(
         recipe.start(variables), images, np.arange(2), Controls(jax.random.key(0), 1e-3, 0.5)
@@ -68,9 +71,8 @@ def check_a_step(recipe):
         assert any((a != b).any() for a, b in zip(after, before, strict=True))
 
     # An image's output does not depend on the rest of its batch.
-    outputs = unoptimised(recipe.blueprint.view_outputs)
     trained = {"params": state.params, "batch_stats": state.batch_stats}
-    mixed, doubled = outputs(trained, images), outputs(trained, images[[0, 0]])
+    mixed, doubled = (view_outputs(recipe.blueprint, trained, batch) for batch in (images, images[[0, 0]]))
     np.testing.assert_allclose(mixed[:, 0], doubled[:, 0], rtol=1e-5, atol=1e-7)
 
 

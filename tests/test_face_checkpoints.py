@@ -82,12 +82,13 @@ def test_raf_si_needs_one_override_without_casia_and_the_message_names_it(tmp_pa
     assert (ready.settings.architecture.backbone, ready.settings.architecture.embedding) == ("mobilefacenet_relu6", 128)
 
 
-def test_each_source_of_importance_from_a_checkpoint(tmp_path, monkeypatch):
-    # The demo's narrow network, under the full one's names.
-    monkeypatch.setitem(torch_names.TABLES, "mobilefacenet_tiny", torch_names.TABLES["mobilefacenet_relu6"][-3:])
-    monkeypatch.setitem(pretrained._FACE_LAYOUTS, "stem.full.conv.weight", "mobilefacenet_tiny")
-    found = checkpoint(path := tmp_path / "face.safetensors", "mobilefacenet_tiny")
-    keys = {"pretrain__checkpoint": path, "importance__samples": 8, "importance__strength": 1e-4, **MOBILE}
+def test_each_source_of_importance_from_a_checkpoint(tmp_path, monkeypatch, least_mobile):
+    # A short network, under the full one's names.
+    monkeypatch.setitem(torch_names.TABLES, least_mobile, torch_names.TABLES["mobilefacenet_relu6"][-3:])
+    monkeypatch.setitem(pretrained._FACE_LAYOUTS, "stem.full.conv.weight", least_mobile)
+    found = checkpoint(path := tmp_path / "face.safetensors", least_mobile)
+    keys = {"pretrain__checkpoint": path, "importance__samples": 8, "importance__strength": 1e-4}
+    keys |= MOBILE | {"model__backbone": least_mobile}
     runs = {
         name: run(tmp_path / name, **keys, importance__source=name) for name in ("uniform", "fisher", "mas", "path")
     }
@@ -105,9 +106,9 @@ def test_each_source_of_importance_from_a_checkpoint(tmp_path, monkeypatch):
     assert len(metrics(tmp_path / stages["path"])) == 1 and (weights(tmp_path / stages["path"])[name] != imported).any()
 
 
-def test_class_means_are_the_directions_of_each_class():
+def test_class_means_are_the_directions_of_each_class(least_mobile):
     faces = load("drawn:identities:3", 16)
-    blueprint = Blueprint(Architecture("mobilefacenet_tiny", head="cosine"), Preprocessing(16), faces.classes)
+    blueprint = Blueprint(Architecture(least_mobile, head="cosine"), Preprocessing(16), faces.classes)
     variables, positions = blueprint.initialize(jax.random.key(0)), np.arange(len(faces))[::-2]
     kernel = estimates.class_means(blueprint, variables, faces, positions, devices.mesh(jax.devices()[:1]))
     vectors = np.array(jax.jit(blueprint.output)(variables, faces.read(positions)).features["embedding"])

@@ -164,7 +164,7 @@ def test_ten_crops_are_the_centre_the_corners_and_their_mirrors():
 
 @pytest.fixture
 def saved(tmp_path):
-    blueprint = Blueprint(Architecture("mobilefacenet_tiny"), Preprocessing(16), ("anger", "笑"))
+    blueprint = Blueprint(Architecture("fast", widths=(8, 16)), Preprocessing(16), ("anger", "笑"))
     model = models.Model(blueprint, blueprint.initialize(KEY))
     folder.save(model, tmp_path / "model")
     return model, tmp_path / "model"

@@ -17,14 +17,16 @@ IMAGES = np.random.default_rng(0).integers(0, 256, (8, 16, 16, 3), np.uint8)
 LABELS = np.arange(8) % 3
 
 
-def recipe_of(*settings, backbone="mobilefacenet_tiny", **architecture):
+def recipe_of(backbone, *settings, **architecture):
     recipe = Recipe(Blueprint(Architecture(backbone, **architecture), Preprocessing(16), CLASSES), *settings)
     return recipe, recipe.start(recipe.blueprint.initialize(KEY))
 
 
 @four_devices
-def test_the_step_runs_under_pmap_as_on_one_device():
-    recipe, state = recipe_of(Augmentation(rotation=10), Objective(), Optimizer(), "float32", True, dropout=0.3)
+def test_the_step_runs_under_pmap_as_on_one_device(least_mobile):
+    recipe, state = recipe_of(
+        least_mobile, Augmentation(rotation=10), Objective(), Optimizer(), "float32", True, dropout=0.3
+    )
     one = jax.jit(recipe.step)(state, IMAGES, LABELS, Controls(KEY, 0.1))
     step = jax.pmap(recipe.step, "batch", in_axes=(None, 0, 0, None), out_axes=None)
     four = step(state, IMAGES.reshape(4, 2, 16, 16, 3), LABELS.reshape(4, 2), Controls(KEY, 0.1))
@@ -32,8 +34,8 @@ def test_the_step_runs_under_pmap_as_on_one_device():
     assert one.totals.loss == pytest.approx(np.log(3), abs=0.1)
 
 
-def test_bfloat16_computes_in_half_and_keeps_float32_state():
-    recipe, state = recipe_of(Augmentation(), Objective(), Optimizer(), "bfloat16", True)
+def test_bfloat16_computes_in_half_and_keeps_float32_state(least_mobile):
+    recipe, state = recipe_of(least_mobile, Augmentation(), Objective(), Optimizer(), "bfloat16", True)
     assert "bf16[8,8,8,16]" in str(jax.make_jaxpr(recipe.step)(state, IMAGES, LABELS, Controls(KEY, 0.1)))
     half, full = (
         jax.jit(each.step)(state, IMAGES, LABELS, Controls(KEY, 0.1))
@@ -45,7 +47,7 @@ def test_bfloat16_computes_in_half_and_keeps_float32_state():
 
 def test_paper_3_alternates_and_each_task_leaves_the_others_weights_alone():
     adam = Optimizer("adam", weight_decay=0.1)
-    recipe, state = recipe_of(Augmentation(), Objective(), adam, backbone="fast", widths=(8,), head="graph")
+    recipe, state = recipe_of("fast", Augmentation(), Objective(), adam, widths=(8,), head="graph")
     step, moved = jax.jit(recipe.step), []
     for _ in range(6):
         before, state = tensors.flatten(state.params["head"]), step(state, IMAGES, LABELS, Controls(KEY, 0.01))
