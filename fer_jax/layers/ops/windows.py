@@ -53,7 +53,7 @@ def in_groups(x: Array, most: int) -> Array:
 
 
 def stack_grid(taps: list[Array], columns: int) -> Array:
-    """Stacks taps into two new axes, before the channels. XLA fuses a stack of at most eight operands, hence row by row."""
+    """Taps as two new axes before the channels. XLA fuses a stack of at most eight operands, hence row by row."""
     return jnp.stack([jnp.stack(taps[i : i + columns], 3) for i in range(0, len(taps), columns)], 3)
 
 
