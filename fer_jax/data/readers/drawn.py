@@ -3,6 +3,7 @@
 import functools
 import re
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -47,7 +48,9 @@ def draw(person: int, expression: str, take: int) -> Image.Image:
     outline = np.concatenate([upper, lower[::-1]]).ravel().tolist()
     pen.polygon(outline, "maroon")
     pen.line(outline, "maroon", 3)
-    return image.rotate(chance.uniform(-8, 8), Image.Resampling.BILINEAR, translate=tuple(chance.uniform(-3, 3, 2)))
+    angle, shift = chance.uniform(-8, 8), chance.uniform(-3, 3, 2).tolist()
+    # Pillow's annotation asks for whole pixels, but it takes fractions.
+    return image.rotate(angle, Image.Resampling.BILINEAR, translate=cast(tuple[int, int], tuple(shift)))
 
 
 def read(request: str) -> Listing:
