@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import PyTree
+from jaxtyping import Array, PyTree
 
 from fer_jax import files
 from fer_jax.data.packed import FaceSet
@@ -76,7 +76,13 @@ def teacher_input(settings: Settings) -> dict[str, str]:
 
 
 # It runs once, and XLA's default level, 3, takes several times as long to compile the same draws.
-_initialize = jax.jit(Blueprint.initialize, static_argnums=0, compiler_options={"xla_backend_optimization_level": 2})
+@jax.jit(static_argnums=(0, 2), compiler_options={"xla_backend_optimization_level": 2})
+def _initialize(blueprint: Blueprint, key: Array, only_head: bool) -> PyTree:
+    """Each draw that is left out saves its share of the compilation."""
+    variables = blueprint.initialize(key)
+    if not only_head:
+        return variables
+    return {kind: {"head": parts["head"]} for kind, parts in variables.items() if "head" in parts}
 
 
 def _body(variables: PyTree) -> dict[str, np.ndarray]:
@@ -86,10 +92,10 @@ def _body(variables: PyTree) -> dict[str, np.ndarray]:
 def begin(settings: Settings, classes: tuple[str, ...], origin: Origin, estimate: PyTree = None) -> Start:
     """`origin` is a checkpoint, or a model folder, whose head is left behind. Either brings its normalisation."""
 
-    def fresh(scaling: Pretrained | Preprocessing) -> tuple[Blueprint, PyTree]:
+    def fresh(scaling: Pretrained | Preprocessing, only_head: bool = False) -> tuple[Blueprint, PyTree]:
         preprocessing = dataclasses.replace(settings.preprocessing, mean=scaling.mean, std=scaling.std)
         blueprint = Blueprint(settings.architecture, preprocessing, classes)
-        return blueprint, jax.device_get(_initialize(blueprint, jax.random.key(settings.seed)))
+        return blueprint, jax.device_get(_initialize(blueprint, jax.random.key(settings.seed), only_head))
 
     if origin is None:
         return Start(*fresh(settings.preprocessing))
@@ -102,8 +108,8 @@ def begin(settings: Settings, classes: tuple[str, ...], origin: Origin, estimate
             anchors.tie(variables["params"], settings, None) if settings.penalty.strength else None,
         )
     earlier = folder.load(origin)
-    blueprint, variables = fresh(earlier.blueprint.preprocessing)
-    body = _body(earlier.variables)
-    tensors.require_match(origin, jax.tree.map(np.shape, body), jax.tree.map(np.shape, _body(variables)))
-    variables = {"batch_stats": {}, **tensors.unflatten(tensors.flatten(variables) | body)}
+    blueprint, head = fresh(earlier.blueprint.preprocessing, only_head=True)
+    body, expected = _body(earlier.variables), _body(jax.eval_shape(blueprint.initialize, jax.random.key(0)))
+    tensors.require_match(origin, jax.tree.map(np.shape, body), jax.tree.map(np.shape, expected))
+    variables = {"batch_stats": {}, **tensors.unflatten(tensors.flatten(head) | body)}
     return Start(blueprint, variables, anchors.tie(variables["params"], settings, origin, estimate))
