@@ -58,12 +58,14 @@ def central(faces: Sequence[Face], image: Image.Image) -> Face | None:
 
 def suppress(boxes: np.ndarray, scores: np.ndarray, overlap: float, of_smaller: bool = False) -> np.ndarray:
     """Non-maximum suppression of [n, (left, top, right, bottom)] boxes. Gives the indices kept, best first."""
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
+    starts, ends = boxes[:, :2], boxes[:, 2:]
+    areas = (ends - starts).prod(1)
     order, kept = np.argsort(-scores, kind="stable"), []
     while len(order):
         best, order = order[0], order[1:]
         kept.append(best)
-        sides = np.minimum(boxes[best, 2:], boxes[order, 2:]) - np.maximum(boxes[best, :2], boxes[order, :2])
+        first, last = starts[order].clip(min=starts[best]), ends[order].clip(max=ends[best])
+        sides = last - first
         shared = sides.clip(0).prod(1)
         whole = np.minimum(areas[best], areas[order]) if of_smaller else areas[best] + areas[order] - shared
         order = order[shared <= overlap * whole]
