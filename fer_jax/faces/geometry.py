@@ -64,8 +64,7 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, overlap: float, of_smaller: 
     while len(order):
         best, order = order[0], order[1:]
         kept.append(best)
-        first, last = starts[order].clip(min=starts[best]), ends[order].clip(max=ends[best])
-        sides = last - first
+        sides = ends[order].clip(max=ends[best]) - starts[order].clip(min=starts[best])
         shared = sides.clip(0).prod(1)
         whole = np.minimum(areas[best], areas[order]) if of_smaller else areas[best] + areas[order] - shared
         order = order[shared <= overlap * whole]
