@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import write
+from quick_random import KEY
 
 from fer_jax import config as configs
 from fer_jax.errors import UserError
@@ -57,11 +58,9 @@ def test_paper_5_schedules(name, start, every):
 @functools.cache
 def check_a_step(recipe):
     """Cached, since many configs differ only in their data."""
-    size, variables = recipe.blueprint.preprocessing.size, initialize(recipe.blueprint, jax.random.key(0))
+    size, variables = recipe.blueprint.preprocessing.size, initialize(recipe.blueprint, KEY)
     images = np.random.default_rng(0).integers(0, 256, (2, size, size, 1), np.uint8)
-    state = unoptimised(recipe.step)(
-        recipe.start(variables), images, np.arange(2), Controls(jax.random.key(0), 1e-3, 0.5)
-    )
+    state = unoptimised(recipe.step)(recipe.start(variables), images, np.arange(2), Controls(KEY, 1e-3, 0.5))
     assert np.isfinite(state.totals.loss)
     for part in variables["params"]:
         after, before = (
@@ -93,8 +92,8 @@ def test_every_backbone_traces_with_a_loss_and_importance(number, backbone):
     recipe = Recipe(
         blueprint, objective=Objective(loss), precision=("float32", "bfloat16")[number % 2], tracks_importance=True
     )
-    state = jax.eval_shape(lambda: recipe.start(blueprint.initialize(jax.random.key(0))))
-    controls = Controls(jax.random.key(0), 0.1, 0.0, 0.1, state.params, state.opt_state.path_integral)
+    state = jax.eval_shape(lambda: recipe.start(blueprint.initialize(KEY)))
+    controls = Controls(KEY, 0.1, 0.0, 0.1, state.params, state.opt_state.path_integral)
     after = jax.eval_shape(recipe.step, state, np.zeros((2, 80, 80, 3), np.uint8), np.arange(2), controls)
     assert jax.tree.map(lambda a: (a.shape, a.dtype), after) == jax.tree.map(lambda a: (a.shape, a.dtype), state)
     assert after.opt_state.path_integral["backbone"].keys() == state.params["backbone"].keys()

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from helpers import MOBILE, load, metrics, results, run, tiny, weights, write
+from quick_random import KEY
 
 from fer_jax import config as configs
 from fer_jax import importance
@@ -30,9 +31,7 @@ CHANCE = np.random.default_rng(0)
 
 def checkpoint(path, name, **options):
     """Random weights under PyTorch's names, as DataParallel saves them."""
-    shapes = jax.eval_shape(
-        lambda: backbone(name, **options).init(jax.random.key(0), np.zeros((1, 24, 24, 3), "f"), train=False)
-    )
+    shapes = jax.eval_shape(lambda: backbone(name, **options).init(KEY, np.zeros((1, 24, 24, 3), "f"), train=False))
     found = {}
     for place, leaf in tensors.flatten(shapes).items():
         value = CHANCE.uniform(0.5, 1, leaf.shape)
@@ -109,7 +108,7 @@ def test_each_source_of_importance_from_a_checkpoint(tmp_path, monkeypatch, leas
 def test_class_means_are_the_directions_of_each_class(least_mobile):
     faces = load("drawn:identities:3", 16)
     blueprint = Blueprint(Architecture(least_mobile, head="cosine"), Preprocessing(16), faces.classes)
-    variables, positions = blueprint.initialize(jax.random.key(0)), np.arange(len(faces))[::-2]
+    variables, positions = blueprint.initialize(KEY), np.arange(len(faces))[::-2]
     kernel = estimates.class_means(blueprint, variables, faces, positions, devices.mesh(jax.devices()[:1]))
     vectors = np.array(jax.jit(blueprint.output)(variables, faces.read(positions)).features["embedding"])
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from helpers import write
+from quick_random import KEY
 
 import fer_jax
 from fer_jax import models
@@ -20,8 +21,6 @@ from fer_jax.models import (
     tensors,
     torch_names,
 )
-
-KEY = jax.random.key(0)
 
 
 def shapes(size=112, classes=7, **keys):

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import four_devices
+from quick_random import KEY
 
 from fer_jax.data.augment import Augmentation
 from fer_jax.models import Architecture, Blueprint, Preprocessing, tensors
@@ -11,7 +12,6 @@ from fer_jax.training.objective import Objective
 from fer_jax.training.optimizer import Optimizer, Schedule
 from fer_jax.training.step import Controls, Recipe
 
-KEY = jax.random.key(0)
 CLASSES = ("anger", "fear", "happiness")
 IMAGES = np.random.default_rng(0).integers(0, 256, (8, 16, 16, 3), np.uint8)
 LABELS = np.arange(8) % 3
