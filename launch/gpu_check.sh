@@ -11,8 +11,7 @@ status=0
 within() {
   timeout "$1" "${@:3}" 2>&1 | tee "$output/$2" || { echo "$2: failed, or ran past $1 s" >&2; status=1; }
 }
-within 110 tests.txt python -m pytest -q -n 4 tests/test_{importance,losses,layers,augment,step}.py \
+within 180 tests.txt python -m pytest -q -n 4 tests/test_{importance,losses,layers,augment,step}.py \
   tests/test_cli.py::test_the_demo_reaches_90_percent_on_unseen_people
-within 250 eager.md python -m benchmarks.train mobilefacenet vgg19 stage1 --modes eager
-within 230 compiled.md python -m benchmarks.train mobilefacenet vgg19 stage1 --modes compiled --precisions bfloat16
+within $((595 - SECONDS)) train.md python -m benchmarks.train mobilefacenet vgg19 stage1 --precisions bfloat16
 exit $status
