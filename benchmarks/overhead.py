@@ -46,7 +46,8 @@ def main() -> None:
     for _ in range(_ROUNDS + 1):
         for name in chance.permutation(list(variants)):
             (recipe, given), started = variants[name], time.perf_counter()
-            states[name], done = several_steps(recipe, mesh)(states[name], None, images, labels, given, _STEPS)
+            dispatch = several_steps(recipe, mesh, False)
+            states[name], done = dispatch(states[name], None, images, labels, given, _STEPS)
             done.block_until_ready()
             times[name].append(time.perf_counter() - started)
     print(f"plain step: {1e3 * statistics.median(times['plain'][1:]) / _STEPS:.1f} ms")

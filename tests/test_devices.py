@@ -3,13 +3,14 @@
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
 from helpers import assert_same, four_devices, interrupted, metrics, results, run, tiny, tiny_flags, weights
 
-from fer_jax.training import step
+from fer_jax.training import devices, step
 from fer_jax.training.sweep import sweep
 
 pytestmark = four_devices
@@ -73,10 +74,39 @@ def test_a_sweep_compiles_once_for_strengths_seeds_and_folds(tmp_path):
     assert all(results(place)["validation"]["count"] for place in places)
 
 
+@pytest.mark.parametrize(
+    ("platforms", "flags", "expected"),
+    [
+        (["gpu"], "--xla_cpu_prefer_vector_width=512", True),
+        (["gpu"], "--xla_gpu_enable_command_buffer=", False),
+        (["gpu", "gpu"], "", False),
+        (["cpu"], "", False),
+    ],
+)
+def test_cuda_graphs_are_for_a_lone_gpu(platforms, flags, expected, monkeypatch):
+    monkeypatch.setattr(jax, "devices", lambda: [SimpleNamespace(platform=name) for name in platforms])
+    monkeypatch.setenv("XLA_FLAGS", flags)
+    assert devices.use_cuda_graph() == expected
+
+
+def test_a_new_or_resumed_run_takes_one_plain_dispatch_before_its_cuda_graph(on_one, tmp_path, monkeypatch):
+    # A CPU ignores the graph's options, but refuses those that XLA does not know.
+    assert jax.jit(abs, compiler_options=devices.CUDA_GRAPH)(-1) == 1
+    asked = []
+    monkeypatch.setattr(devices, "use_cuda_graph", lambda: True)
+    monkeypatch.setattr(
+        "fer_jax.training.loop.several_steps", lambda r, mesh, c: asked.append(c) or step.several_steps(r, mesh, False)
+    )
+    keys = {"pretrain__model": on_one.parent / results(on_one)["stage1"], "train__epochs": 4, **GENTLE}
+    interrupted(monkeypatch, tmp_path / "run", 2, **keys)
+    run(tmp_path / "run", **keys)
+    assert asked == [False, True, False, True]
+
+
 def test_runs_go_one_to_a_device_and_match_runs_made_alone(on_one, tmp_path, monkeypatch):
     meshes, compile_steps = [], step.several_steps
     monkeypatch.setattr(
-        "fer_jax.training.loop.several_steps", lambda r, mesh: meshes.append(mesh) or compile_steps(r, mesh)
+        "fer_jax.training.loop.several_steps", lambda r, mesh, c: meshes.append(mesh) or compile_steps(r, mesh, c)
     )
     config = tiny(train__devices=2, pretrain__model=on_one.parent / results(on_one)["stage1"], **GENTLE)
     places = sweep(config, {"seed": ["0", "1"]}, tmp_path / "sweep")

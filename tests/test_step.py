@@ -8,9 +8,10 @@ from quick_random import KEY
 
 from fer_jax.data.augment import Augmentation
 from fer_jax.models import Architecture, Blueprint, Preprocessing, tensors
+from fer_jax.training import devices
 from fer_jax.training.objective import Objective
 from fer_jax.training.optimizer import Optimizer, Schedule
-from fer_jax.training.step import Controls, Recipe
+from fer_jax.training.step import Controls, Recipe, several_steps
 
 CLASSES = ("anger", "fear", "happiness")
 IMAGES = np.random.default_rng(0).integers(0, 256, (8, 16, 16, 3), np.uint8)
@@ -43,6 +44,26 @@ def test_bfloat16_computes_in_half_and_keeps_float32_state(least_mobile):
     )
     assert {leaf.dtype.name for leaf in jax.tree.leaves(half)} == {"float32", "int32"}
     np.testing.assert_allclose(half.params["head"]["kernel"], full.params["head"]["kernel"], atol=0.01)
+
+
+@pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU")
+@pytest.mark.parametrize(
+    ("backbone", "optimizer", "head"), [("fast", "muon", "linear"), ("mobilefacenet_least", "sgd", "graph")]
+)
+def test_a_cuda_graph_changes_no_bit_of_the_state(backbone, optimizer, head, least_mobile, monkeypatch):
+    settings = Augmentation(rotation=10, mixup=0.4), Objective(), Optimizer(optimizer), "bfloat16", True
+    mesh, chance = devices.mesh(devices.visible(1)), np.random.default_rng(0)
+    images, labels = chance.integers(0, 256, (50, 64, 16, 16, 3), np.uint8), chance.integers(0, 3, (50, 64))
+    controls, states = Controls(KEY, np.full(50, 0.01), np.zeros(50)), []
+    for options in ({}, devices.CUDA_GRAPH):
+        monkeypatch.setattr(devices, "CUDA_GRAPH", options | {"xla_gpu_deterministic_ops": True})
+        recipe, state = recipe_of(backbone, *settings, head=head)
+        plain, graph = (several_steps.__wrapped__(recipe, mesh, captured) for captured in (False, True))
+        for dispatch, count in ((plain, 1), (graph, 42), (graph, 7)):
+            state, _ = jax.block_until_ready(dispatch(state, None, images, labels, controls, np.int32(count)))
+        states.append(state)
+    jax.tree.map(np.testing.assert_array_equal, *states)
+    assert (states[0].step, states[0].failed) == (50, 0)
 
 
 def test_paper_3_alternates_and_each_task_leaves_the_others_weights_alone():

@@ -1,6 +1,7 @@
 """Devices and processes: who computes, and who writes."""
 
 import contextvars
+import os
 import queue
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,12 @@ from fer_jax.layers import BATCH_AXIS
 T = TypeVar("T")
 Devices = Sequence[Any]
 
+# XLA's own graphs leave out convolutions and loops, and run their kernels in turn, though few of ours fill a GPU.
+CUDA_GRAPH = {
+    "xla_gpu_enable_command_buffer": "CONVOLUTION,FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONDITIONAL,WHILE",
+    "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
+}
+
 
 def visible(count: int = 0) -> Devices:
     """Every device of every process, or the first `count`."""
@@ -27,6 +34,12 @@ def visible(count: int = 0) -> Devices:
 
 def mesh(devices: Devices) -> jax.sharding.Mesh:
     return jax.sharding.Mesh(np.array(devices), (BATCH_AXIS,))
+
+
+def use_cuda_graph() -> bool:
+    """Only on a lone GPU, since it is untried beside others. A user's own settings for graphs win."""
+    alone = [device.platform for device in jax.devices()] == ["gpu"]
+    return alone and "command_buffer" not in os.environ.get("XLA_FLAGS", "")
 
 
 def require_divisible(key: str, batch_size: int, devices: Devices) -> None:

@@ -97,7 +97,7 @@ class Loop:
         self.capacity = int(np.clip((512 if on_cpu else 2048) // training.batch_size, 1, 64))
         order = Order(splits["train"], training.batch_size, self.steps_per_epoch, settings.seed)
         self.feed = Feed(faces, order, mesh, self.capacity, _streams(training.stream, faces, mesh))
-        self.anchor = devices.replicate(anchor, mesh)
+        self.anchor, self.warm = devices.replicate(anchor, mesh), False
         self.state: State = self.recipe.start(devices.replicate(variables, mesh))
         self.best = _copy(_variables(self.state)) if training.select == "best" and "validation" in splits else None
 
@@ -135,7 +135,7 @@ class Loop:
     def _train_epoch(self, epoch: int) -> None:
         first, end = int(self.state.step), (epoch + 1) * self.steps_per_epoch
         runs = [range(start, min(start + self.capacity, end)) for start in range(first, end, self.capacity)]
-        dispatch, batch_size = several_steps(self.recipe, self.mesh), self.settings.training.batch_size
+        batch_size = self.settings.training.batch_size
         key, strength = np.array([0, self.settings.seed], np.uint32), np.float32(self.settings.penalty.strength)
         title = f"{self.folder.name}: epoch {epoch + 1}/{self.settings.training.epochs}"
         in_flight: list[tuple[Array, int]] = []
@@ -154,12 +154,14 @@ class Loop:
                 numbers = steps.start + np.arange(self.capacity)
                 fractions = (numbers / self.total_steps).astype(np.float32)
                 controls = Controls(key, self._rates(numbers), fractions, strength, *(self.anchor or ()), **self.aids)
+                dispatch = several_steps(self.recipe, self.mesh, self.warm and devices.use_cuda_graph())
                 self.state, failed = dispatch(
                     self.state, self.feed.pool, images, targets, controls, np.int32(len(steps))
                 )
                 in_flight.append((failed, len(steps)))
-                # Waiting only for the dispatch before keeps the devices busy.
-                settle(keep=1)
+                # Waiting only for the dispatch before keeps the devices busy. The first ends before a graph is made.
+                settle(keep=1 if self.warm else 0)
+                self.warm = True
                 if steps.stop < end:
                     self._checkpoint()
             settle(keep=0)

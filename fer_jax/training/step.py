@@ -16,6 +16,7 @@ from fer_jax import importance, losses
 from fer_jax.data.augment import Augmentation
 from fer_jax.layers.basic import BATCH_AXIS, axis_size, example_keys
 from fer_jax.models import Blueprint
+from fer_jax.training import devices
 from fer_jax.training.objective import Objective
 from fer_jax.training.optimizer import Optimizer
 from fer_jax.training.teacher import Teacher
@@ -213,11 +214,14 @@ class Recipe:
 
 
 @functools.lru_cache(maxsize=32)
-def several_steps(recipe: Recipe, mesh: jax.sharding.Mesh) -> Callable[..., tuple[State, Array]]:
+def several_steps(recipe: Recipe, mesh: jax.sharding.Mesh, captured: bool) -> Callable[..., tuple[State, Array]]:
     """Compiles a function that takes `count` steps in one dispatch, reusing the state's buffers.
 
     `images` and `targets` are [steps, batch, ...], and the controls' `rate` and `progress` are [steps]. With a
     `pool`, `images` holds positions in it. The second result is a copy of `failed`, to wait on.
+
+    `captured` makes the whole loop one CUDA graph. The plain form must have run first, on the same shapes: cuDNN
+    sets itself up at a convolution's first use, which fails while a graph is being recorded.
     """
 
     def steps(state: State, pool: Array | None, images: Array, targets: Array, controls: Any, count: Array) -> Any:
@@ -230,4 +234,5 @@ def several_steps(recipe: Recipe, mesh: jax.sharding.Mesh) -> Callable[..., tupl
 
     whole, divided = jax.P(), jax.P(None, BATCH_AXIS)
     specs = (whole, whole, divided, divided, whole, whole)
-    return jax.jit(jax.shard_map(steps, mesh=mesh, in_specs=specs, out_specs=whole, check_vma=False), donate_argnums=0)
+    mapped = jax.shard_map(steps, mesh=mesh, in_specs=specs, out_specs=whole, check_vma=False)
+    return jax.jit(mapped, donate_argnums=0, compiler_options=devices.CUDA_GRAPH if captured else None)
