@@ -47,9 +47,10 @@ def test_suppression():
     assert geometry.suppress(boxes, scores, 0.5, of_smaller=True).tolist() == [1, 3]
 
 
+@pytest.mark.parametrize("every", [pytest.param(1, marks=pytest.mark.slow), 5])
 @pytest.mark.parametrize("detect", ["yunet", "mtcnn"], indirect=True)
-def test_central_faces_and_landmarks_on_lfw(detect, real_data):
-    errors, lines = [], (real_data / "lfw_photos/landmarks.txt").read_text().splitlines()
+def test_central_faces_and_landmarks_on_lfw(detect, every, real_data):
+    errors, lines = [], (real_data / "lfw_photos/landmarks.txt").read_text().splitlines()[::every]
     for name, *values in map(str.split, lines):
         photo, expected = images.decode(real_data / "lfw_photos" / name), np.float64(values).reshape(5, 2)
         face = faces.central(detect(photo), photo)
