@@ -15,6 +15,8 @@ from fer_jax.training.step import Controls, Recipe
 
 # test_cli.py trains the demo whole.
 SHIPPED = sorted({path.stem for path in configs.SHIPPED.glob("*.py")} - {"demo"})
+# The deepest networks take a minute each to compile, so only the slow tests run them whole.
+SHALLOWER = {"resnet50": "resnet18", "vgg19_bn": "vgg11_bn"}
 CLASSES = ("anger", "fear", "happiness")
 # Compiles in half the time. It also rounds a value that XLA works out twice in two ways, which a step must survive.
 unoptimised = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
@@ -75,9 +77,12 @@ def check_a_step(recipe):
     np.testing.assert_allclose(mixed[:, 0], doubled[:, 0], rtol=1e-5, atol=1e-7)
 
 
+@pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", SHIPPED)
-def test_every_config_takes_a_step(name):
+def test_every_config_takes_a_step(name, whole):
     config = configs.load(name).to_dict()
+    if not whole:
+        config["model"]["backbone"] = SHALLOWER.get(config["model"]["backbone"], config["model"]["backbone"])
     for stage in map(Settings.of, filter(None, [config, first_stage_config(config)])):
         blueprint = Blueprint(stage.architecture, stage.preprocessing, CLASSES)
         check_a_step(Recipe(blueprint, stage.augmentation, stage.objective, stage.optimizer))

@@ -97,10 +97,12 @@ def test_a_new_or_resumed_run_takes_one_plain_dispatch_before_its_cuda_graph(on_
     monkeypatch.setattr(
         "fer_jax.training.loop.several_steps", lambda r, mesh, c: asked.append(c) or step.several_steps(r, mesh, False)
     )
-    keys = {"pretrain__model": on_one.parent / results(on_one)["stage1"], "train__epochs": 4, **GENTLE}
+    keys = {"pretrain__model": on_one.parent / results(on_one)["stage1"], "train__epochs": 6, **GENTLE}
     interrupted(monkeypatch, tmp_path / "run", 2, **keys)
-    run(tmp_path / "run", **keys)
+    interrupted(monkeypatch, tmp_path / "run", 2, **keys)
     assert asked == [False, True, False, True]
+    run(tmp_path / "run", **keys, train__stream="always")
+    assert asked[4:] == [False, False]
 
 
 def test_runs_go_one_to_a_device_and_match_runs_made_alone(on_one, tmp_path, monkeypatch):

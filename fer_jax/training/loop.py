@@ -136,6 +136,8 @@ class Loop:
         first, end = int(self.state.step), (epoch + 1) * self.steps_per_epoch
         runs = [range(start, min(start + self.capacity, end)) for start in range(first, end, self.capacity)]
         batch_size = self.settings.training.batch_size
+        # A streamed set's threads would copy to the GPU while the graph is being recorded.
+        graphs = devices.use_cuda_graph() and self.feed.pool is not None
         key, strength = np.array([0, self.settings.seed], np.uint32), np.float32(self.settings.penalty.strength)
         title = f"{self.folder.name}: epoch {epoch + 1}/{self.settings.training.epochs}"
         in_flight: list[tuple[Array, int]] = []
@@ -154,7 +156,7 @@ class Loop:
                 numbers = steps.start + np.arange(self.capacity)
                 fractions = (numbers / self.total_steps).astype(np.float32)
                 controls = Controls(key, self._rates(numbers), fractions, strength, *(self.anchor or ()), **self.aids)
-                dispatch = several_steps(self.recipe, self.mesh, self.warm and devices.use_cuda_graph())
+                dispatch = several_steps(self.recipe, self.mesh, self.warm and graphs)
                 self.state, failed = dispatch(
                     self.state, self.feed.pool, images, targets, controls, np.int32(len(steps))
                 )
