@@ -9,9 +9,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/installed
 	$(BIN)/fer-jax train --config=demo
 
-# Most of the tests' time is compilation. The demo and the CPU forms are still tested at XLA's default level, 3.
+# Most of the tests' time is compilation. The demo, the CPU forms and the shipped model's figure keep XLA's default, 3.
 test: .venv/installed-dev
-	XLA_FLAGS=--xla_backend_optimization_level=2 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	XLA_FLAGS=--xla_backend_optimization_level=0 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

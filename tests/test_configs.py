@@ -1,4 +1,5 @@
 import functools
+import re
 
 import jax
 import numpy as np
@@ -15,8 +16,6 @@ from fer_jax.training.step import Controls, Recipe
 
 # test_cli.py trains the demo whole.
 SHIPPED = sorted({path.stem for path in configs.SHIPPED.glob("*.py")} - {"demo"})
-# The deepest networks take a minute each to compile, so only the slow tests run them whole.
-SHALLOWER = {"resnet50": "resnet18", "vgg19_bn": "vgg11_bn"}
 CLASSES = ("anger", "fear", "happiness")
 # Compiles in half the time. It also rounds a value that XLA works out twice in two ways, which a step must survive.
 unoptimised = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
@@ -77,12 +76,21 @@ def check_a_step(recipe):
     np.testing.assert_allclose(mixed[:, 0], doubled[:, 0], rtol=1e-5, atol=1e-7)
 
 
+def shallower(backbone, monkeypatch):
+    """The deepest networks take a minute each to compile. These have every kind of their units, and fewer repeats."""
+    if backbone not in ("resnet50", "mobilefacenet"):
+        return {"vgg19_bn": "vgg11_bn"}.get(backbone, backbone)
+    stages = {name: stage for name, stage in BACKBONES[backbone]().items() if not re.search("[2-9]_1|_[2-9]", name)}
+    monkeypatch.setitem(BACKBONES, f"short_{backbone}", stages.copy)
+    return f"short_{backbone}"
+
+
 @pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", SHIPPED)
-def test_every_config_takes_a_step(name, whole):
+def test_every_config_takes_a_step(name, whole, monkeypatch):
     config = configs.load(name).to_dict()
     if not whole:
-        config["model"]["backbone"] = SHALLOWER.get(config["model"]["backbone"], config["model"]["backbone"])
+        config["model"]["backbone"] = shallower(config["model"]["backbone"], monkeypatch)
     for stage in map(Settings.of, filter(None, [config, first_stage_config(config)])):
         blueprint = Blueprint(stage.architecture, stage.preprocessing, CLASSES)
         check_a_step(Recipe(blueprint, stage.augmentation, stage.objective, stage.optimizer))

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import assert_same, four_devices, interrupted, metrics, results, run, tiny, tiny_flags, weights
+from scipy.spatial.distance import pdist
 
 from fer_jax.training import devices, step
 from fer_jax.training.sweep import sweep
@@ -67,10 +68,11 @@ def test_a_sweep_compiles_once_for_strengths_seeds_and_folds(tmp_path):
 
     step.several_steps.cache_clear()
     jax.monitoring.register_event_duration_secs_listener(listen)
-    places = sweep(config, {"importance.strength": ["0", "0.01"], "seed": ["0", "1"]}, tmp_path / "sweep")
+    places = sweep(config, {"importance.strength": ["0", "1"], "seed": ["0", "1"]}, tmp_path / "sweep")
     jax.monitoring.unregister_event_duration_listener(listen)
     assert compilations.count("jit(steps)") == 2, "one for each stage"
-    assert len({weights(place / "fold_01")["params/head/bias"].tobytes() for place in places}) == 4
+    kernels = [weights(place / "fold_01")["params/backbone/stem/conv0/kernel"].ravel() for place in places]
+    assert len(kernels) == 4 and pdist(kernels).min() > 1e-5, "they differ by more than rounding"
     assert all(results(place)["validation"]["count"] for place in places)
 
 

@@ -234,21 +234,21 @@ def test_the_six_views(tmp_path):
         run(tmp_path, **ALONE, **MOBILE, input__crop=16, input__views="scales")
 
 
-def assert_as_on_the_card(row, real_data, output, *flags):
-    in_process("evaluate", real_data / "ferplus", "--split=test", "--output", output, *flags)
+def assert_as_on_the_card(row, command, real_data, output, *flags):
+    command("evaluate", real_data / "ferplus", "--split=test", "--output", output, *flags, XLA_FLAGS="")
     card = (Path(__file__).parent.parent / "docs/model.md").read_text()
     stated = float(re.search(rf"\| Test, {row} \| ([\d.]+)%", card)[1])
     assert results(output)["test"]["accuracy"] == pytest.approx(stated / 100, abs=1.5 / 3153)
 
 
 @pytest.mark.slow
-def test_the_shipped_model_gives_the_figure_on_its_card(real_data, tmp_path):
-    assert_as_on_the_card("3,153 images", real_data, tmp_path)
+def test_the_shipped_model_gives_the_figure_on_its_card(command, real_data, tmp_path):
+    assert_as_on_the_card("3,153 images", command, real_data, tmp_path)
 
 
-def test_the_shipped_models_first_view_gives_the_figure_on_its_card(real_data, tmp_path):
+def test_the_shipped_models_first_view_gives_the_figure_on_its_card(command, real_data, tmp_path):
     model = fer_jax.load_model()
     one_view = dataclasses.replace(model.blueprint.preprocessing, views="center")
     blueprint = dataclasses.replace(model.blueprint, preprocessing=one_view)
     folder.save(dataclasses.replace(model, blueprint=blueprint), tmp_path / "model")
-    assert_as_on_the_card("from the centre crop alone", real_data, tmp_path / "scores", "--model", tmp_path / "model")
+    assert_as_on_the_card("from the centre crop alone", command, real_data, tmp_path / "scores", "--model=model")
