@@ -144,7 +144,7 @@ def test_fresh_statistics_do_not_depend_on_the_devices():
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4), one, four)
 
 
-@pytest.mark.parametrize("head", ["linear", "graph"])
+@pytest.mark.parametrize("head", [pytest.param("linear", marks=pytest.mark.slow), "graph"])
 def test_refreshing_changes_the_statistics_and_nothing_else(tmp_path, head):
     keys = {**SMALL, "model__head": head}
     plain, fresh = (weights(run(tmp_path / str(on), **keys, train__refresh_norms=on)) for on in (False, True))

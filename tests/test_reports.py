@@ -1,4 +1,5 @@
 import collections
+import itertools
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest, ttest_rel
 
-from fer_jax.reports import metrics
+from fer_jax.reports import metrics, plots
 from fer_jax.reports.compare import Comparison, Finished
 
 
@@ -26,6 +27,20 @@ def test_figures_by_hand():
     figures = [found["accuracy"], found["mean_class_recall"], found["without_duplicates"]["accuracy"]]
     assert figures == pytest.approx([3 / 4, 5 / 6, 2 / 3])
     assert found["single_view"]["accuracy"] == 1
+
+
+@pytest.mark.parametrize("panels", [3, 8])
+@pytest.mark.parametrize("value", [1.1e-4, -1.2e-3, 3e-7])
+def test_the_widest_labels_fit_the_curves_margins(panels, value, monkeypatch):
+    def boxes(figure):
+        figure.draw_without_rendering()
+        return figure.bbox, [axes.get_tightbbox() for axes in figure.axes]
+
+    monkeypatch.setattr(plots, "_svg", boxes)
+    line = {name: value for names in list(plots._CURVES.values())[:panels] for name in names}
+    page, drawn = plots.curves([line | {"epoch": epoch} for epoch in (1, 1000)])
+    assert len(drawn) == panels and all(page.contains(*box.min) and page.contains(*box.max) for box in drawn)
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(drawn, 2))
 
 
 def finished(strength, seed, **accuracies):

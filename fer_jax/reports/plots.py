@@ -64,6 +64,9 @@ def curves(history: Sequence[Mapping[str, Any]]) -> bytes:
     panels = {title: names for title, names in _CURVES.items() if names[0] in history[0]}
     rows = -(-len(panels) // 3)
     with _figure(10, 2.6 * rows) as figure:
+        # Every run draws this, and fitting its margins to the labels would take longer than drawing it.
+        figure.set_layout_engine(None)
+        figure.subplots_adjust(0.09, 0.18 / rows, 0.985, 1 - 0.16 / rows, wspace=0.42, hspace=0.5)
         for place, (title, names) in enumerate(panels.items(), 1):
             axes = figure.add_subplot(rows, 3, place, title=title, xlabel="epoch")
             for name in filter(history[0].__contains__, names):
