@@ -171,7 +171,7 @@ def table(path):
         return list(csv.DictReader(file))
 
 
-def save_video(path, pictures, times=None, rotation=0, pixel_shape=1):
+def save_video(path, pictures, times=None, rotation=0, pixel_shape=1, mirror=False):
     """Lossless enough to find the same faces in. `times` are in milliseconds."""
     with av.open(path, "w") as file:
         file.metadata["title"] = "a title"
@@ -179,7 +179,7 @@ def save_video(path, pictures, times=None, rotation=0, pixel_shape=1):
         stream.cctx.width, stream.cctx.height = pictures[0].size
         stream.time_base = stream.cctx.time_base = Fraction(1, 1000)
         stream.cctx.sample_aspect_ratio = Fraction(pixel_shape)
-        stream.set_display_rotation(rotation)
+        stream.set_display_rotation(rotation, hflip=mirror)
         for picture, time in zip(pictures, times or range(0, 40 * len(pictures), 40), strict=True):
             frame = av.VideoFrame.from_image(picture)
             frame.pts, frame.time_base = time, Fraction(1, 1000)

@@ -15,6 +15,7 @@ from fer_jax.errors import UserError
 from fer_jax.inference.inputs import PICTURES, VIDEOS, Input
 
 Load = Callable[[], Image.Image]
+_ANIMATED = (".gif", ".webp")
 
 
 class Frame(NamedTuple):
@@ -35,16 +36,16 @@ def _failing(error: Exception) -> Load:
 
 def _moves(path: Path) -> bool:
     suffix = path.suffix.lower()
-    if suffix in VIDEOS or (suffix in PICTURES and suffix != ".gif"):
+    if suffix in VIDEOS or (suffix in PICTURES and suffix not in _ANIMATED):
         return suffix in VIDEOS
     try:
         with Image.open(path, formats=images.FORMATS) as image:
-            return image.format == "GIF" and getattr(image, "is_animated", False)
+            return image.format in ("GIF", "WEBP") and getattr(image, "is_animated", False)
     except Image.DecompressionBombError:
         return False
     except (OSError, ValueError):
         # FFmpeg would draw a text file as a film of a terminal.
-        return suffix not in (".gif", ".txt", ".nfo", ".asc")
+        return suffix not in (*_ANIMATED, ".txt", ".nfo", ".asc")
 
 
 def _camera(name: str) -> Iterator[tuple[float, Load]]:

@@ -10,7 +10,9 @@ from fer_jax.data import images
 from fer_jax.errors import UserError
 
 VIDEOS = (
-    ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".wmv", ".flv", ".mts", ".m2ts", ".3gp", ".ogv",
+    ".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".divx", ".wmv", ".asf", ".flv", ".f4v",
+    ".mpg", ".mpeg", ".m2v", ".vob", ".ts", ".mts", ".m2ts", ".mxf", ".dv", ".ogv", ".rm", ".rmvb",
+    ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg", ".y4m",
 )  # fmt: skip
 # Phones' HEIC files cannot be read, but must get a row and not vanish.
 PICTURES = (*images.EXTENSIONS, ".heic", ".heif")

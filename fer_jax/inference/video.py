@@ -8,50 +8,89 @@ from pathlib import Path
 from typing import Any
 
 import av
+import numpy as np
 from PIL import Image, ImageOps
 
 from fer_jax import files
 from fer_jax.data.images import LARGEST_IMAGE
 
 _TICK = Fraction(1, 90_000)
-_SHORTFALL = 0.5
+_SLACK = 0.5
+"""The seconds by which a whole file's times may disagree."""
 
 
-def _displayed(frame: av.VideoFrame, pixel_shape: float) -> Image.Image:
+def _mirrored(frame: av.VideoFrame) -> bool:
+    """A mirror is part of the matrix that holds the rotation, where it would pass for a half turn."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    return matrix is not None and np.linalg.det(np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]) < 0
+
+
+def _displayed(frame: av.VideoFrame, pixel_shape: float, mirrored: bool) -> Image.Image:
     pixels = frame.to_ndarray(width=round(frame.width * pixel_shape), format="rgb24")
-    return Image.fromarray(pixels).rotate(frame.rotation, expand=True)
+    return Image.fromarray(pixels[::-1] if mirrored else pixels).rotate(frame.rotation, expand=True)
 
 
-def _stated_length(stream: Any) -> float:
-    """The seconds of picture that the header promises; 0 if it does not say."""
+def _stated_end(stream: Any) -> float:
+    """The time up to which the header promises pictures; 0 if it does not say."""
+    kind = stream.container.format.name
+    if kind == "avi":
+        # FFmpeg scales an AVI's duration to the bytes that are there. One written to a pipe claims 2**30 frames.
+        return float(stream.frames * stream.time_base) if stream.frames < 1 << 30 else 0
     if stream.duration:
-        return float(stream.duration * stream.time_base)
+        # Windows Media states only where the whole file ends, its sound included.
+        start = 0 if kind == "asf" else stream.start_time or 0
+        return float((start + stream.duration) * stream.time_base)
     with contextlib.suppress(KeyError, ValueError):
         hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
-        return 3600 * hours + 60 * minutes + seconds - float((stream.start_time or 0) * stream.time_base)
+        return 3600 * hours + 60 * minutes + seconds
     return 0
 
 
+def _decoded(file: Any, stream: Any, start: float) -> Iterator[av.VideoFrame]:
+    """Goes on past damage, and raises ValueError for it after the last frame."""
+    sound = file.streams.audio if file.format.name == "asf" else ()
+    reached, damaged_at, empty = start, None, True
+    for packet in file.demux(stream, *sound):
+        if packet.stream is stream:
+            try:
+                frames = packet.decode()
+                damaged = packet.is_corrupt or any(frame.is_corrupt for frame in frames)
+            except av.InvalidDataError:
+                frames, damaged = [], True
+            if damaged and damaged_at is None:
+                damaged_at = reached
+            empty = empty and not frames
+            yield from frames
+        if (ticks := packet.dts if packet.pts is None else packet.pts) is not None:
+            reached = max(reached, float((ticks + (packet.duration or 0)) * packet.time_base))
+    if empty:
+        raise ValueError("a video with no readable frames")
+    if reached < (stated := _stated_end(stream)) - _SLACK:
+        raise ValueError(f"cut short, after {reached - start:.1f} of its {stated - start:.1f} seconds")
+    if damaged_at is not None:
+        raise ValueError(f"damaged from about {damaged_at - start:.1f} seconds, so some frames are lost or spoilt")
+
+
 def read(path: Path) -> Iterator[tuple[float, Callable[[], Image.Image]]]:
-    """Each frame's time in seconds, and a function that gives its picture. Raises ValueError where it is damaged."""
+    """Each frame's time in seconds, and a function that gives its picture. Raises ValueError if any is missing."""
     try:
         # A playlist under a video's name must not reach the network.
         with av.open(path, options={"protocol_whitelist": "file"}) as file:
             if not file.streams.video:
                 raise ValueError("a file with no picture in it")
-            stream = file.streams.video[0]
+            # The first can be a cover picture.
+            stream: Any = file.streams.best("video") or file.streams.video[0]
             stream.cctx.options = {"max_pixels": str(LARGEST_IMAGE)}
-            start, rate = (file.start_time or 0) / av.time_base, stream.guessed_rate or 25
-            first, end = None, 0.0
-            for frame in file.decode(stream):
-                time = end if frame.time is None else frame.time - start
-                first = time if first is None else first
-                end = time + float(frame.duration * frame.time_base if frame.duration and frame.time_base else 1 / rate)
-                yield time, functools.partial(_displayed, frame, float(stream.sample_aspect_ratio or 1))
-            if first is None:
-                raise ValueError("a video with no frames")
-            if end - first < (stated := _stated_length(stream)) - _SHORTFALL:
-                raise ValueError(f"cut short, after {end - first:.1f} of its {stated:.1f} seconds")
+            start, step = (file.start_time or 0) / av.time_base, float(1 / (stream.guessed_rate or 25))
+            time, mirrored = -step, None
+            for frame in _decoded(file, stream, start):
+                ticks = frame.best_effort_timestamp
+                stamp = time + step if ticks is None else float(ticks * stream.time_base) - start
+                if stamp < time - _SLACK:
+                    # Joined recordings each bring their own clock.
+                    start, stamp = start + stamp - time - step, time + step
+                time, mirrored = max(stamp, time), _mirrored(frame) if mirrored is None else mirrored
+                yield time, functools.partial(_displayed, frame, float(stream.sample_aspect_ratio or 1), mirrored)
     except av.FFmpegError as error:
         raise ValueError(f"not a whole picture or video ({error.strerror})") from None
 
