@@ -9,7 +9,7 @@ import pytest
 from helpers import class_folders, listed, load, pixel_row, recordio, save_face, write
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
 from fer_jax.data import images, pairs, prepare, text, triples
 from fer_jax.data.prepare import Job
@@ -44,6 +44,20 @@ def turned(path):
 def test_image_forms_decode_alike(tmp_path, name, save):
     save(tmp_path / name)
     np.testing.assert_allclose(np.int32(images.decode(tmp_path / name).convert("L")), GREY, atol=1)
+
+
+@pytest.mark.parametrize("orientation", range(10))
+def test_every_orientation_is_applied_once_beside_tags_of_the_wrong_type(tmp_path, orientation):
+    def save(name, *tags):
+        entries = b"".join(struct.pack("<HHIi", *tag) for tag in [(0x0112, 3, 1, orientation), *tags])
+        GREY.save(tmp_path / name, exif=b"Exif\0\0II*\0" + struct.pack("<IH", 8, 1 + len(tags)) + entries + bytes(4))
+        return tmp_path / name
+
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(save("clean.png"))))
+    # A resolution as the text "7", and a unit of -1.
+    odd = save("odd.png", (0x011A, 2, 2, ord("7")), (0x0128, 9, 1, -1))
+    for image in (images.decode(odd), images.upright(Image.open(odd)), images.upright(images.decode(odd))):
+        np.testing.assert_array_equal(image, expected)
 
 
 def test_unreadable_images_are_named_with_their_cause(tmp_path):

@@ -299,8 +299,50 @@ def test_class_folders_match_spellings_and_keep_other_names(tmp_path):
     expected = [("test", "笑", ""), ("train", "Bored", ""), ("train", "anger", ""), ("validation", "anger", "")]
     assert listed(load(tmp_path)) == expected
     save_face(tmp_path / "outer/extra/anger/a.png")
-    with pytest.raises(UserError, match="extra stands beside the splits"):
+    with pytest.raises(UserError, match=r"extra.* stand beside the splits"):
         load(tmp_path)
+
+
+def nested(folder, pattern, outer, inner):
+    for first, second in itertools.product(outer, inner):
+        save_face(folder / pattern.format(first, second) / "1.png")
+    return folder
+
+
+@pytest.mark.parametrize("pattern", ["{0}/{1}", "{1}/{0}", "{0}/{0}/{1}", "set/{1}/{0}/more"])
+def test_splits_stand_wherever_their_folders_are(tmp_path, pattern):
+    faces = load(nested(tmp_path, pattern, ["Train", "test"], ["sad", "bored"]))
+    assert listed(faces) == [(split, label, "") for split in ("test", "train") for label in ("bored", "sadness")]
+    save_face(tmp_path / pattern.format("extra", "sad") / "1.png")
+    with pytest.raises(UserError, match=r"extra.* stand beside the splits"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize(("form", "pattern"), [("subject_class", "{0}/{1}"), ("class_subject", "{1}/{0}")])
+def test_folders_of_people_are_asked_about_and_then_kept_apart(tmp_path, form, pattern):
+    people = ["ann", "bo", "cy", "di", "ed"]
+    nested(tmp_path, pattern, people, ["happy"])
+    nested(tmp_path, pattern, [name.title() for name in people], ["sad"])
+    with pytest.raises(UserError, match=f"(?i)ann.*data.format={form}"):
+        load(tmp_path)
+    assert summarize(load(tmp_path, format="folders"))["subjects"] == 0
+    faces = load(tmp_path, format=form)
+    assert (faces.classes, summarize(faces)["subjects"]) == (("happiness", "sadness"), 5)
+    assert sorted(faces.labels[splits.divide(faces, splits.Protocol())["test"]]) == [0, 1]
+
+
+def test_inner_folders_raise_a_question_only_where_they_could_be_people(tmp_path):
+    assert len(load(nested(tmp_path / "clips", "{0}/{1}", ["ann", "bo", "cy"], ["1", "2"])).classes) == 3
+    assert len(load(nested(tmp_path / "own", "{0}/{0}_{1}", ["sad", "happy"], ["1", "2"])).classes) == 2
+    assert len(load(nested(tmp_path / "one", "{0}/{1}", ["sad", "happy"], ["png"])).classes) == 2
+    with pytest.raises(UserError, match="class_subject"):
+        load(nested(tmp_path / "people", "{0}/{1}", ["glad", "glum"], ["ann", "bo", "cy"]))
+
+
+def test_a_class_is_one_in_any_letter_case(tmp_path):
+    for name in ("train/Bored/1.png", "train/sad/1.png", "test/bored/1.png"):
+        save_face(tmp_path / name)
+    assert load(tmp_path).classes == ("bored", "sadness")
 
 
 def test_nothing_is_left_out_silently(tmp_path):

@@ -73,11 +73,15 @@ def test_an_animated_webp_is_a_video_and_a_still_one_is_not(tmp_path):
     assert read(tmp_path / "still.webp")[0] == [None]
 
 
-def test_transport_streams_and_raw_streams_are_found_in_a_folder(tmp_path):
+def test_a_folder_yields_transport_and_raw_streams_and_counts_what_it_leaves_out(tmp_path, caplog):
+    caplog.set_level("INFO", "fer_jax")
+    for name in ("1.DNG", "2.dng", "notes.txt", ".DS_Store"):
+        write(tmp_path / name, "x")
     record(tmp_path / "a.TS", "libx264", 5, "mpegts")
     record(tmp_path / "b.h264", "libx264", 5)
     record(tmp_path / "c.vob", "mpeg2video", 5)
     assert [len(read(item.path)[0]) for item in expand([str(tmp_path)])] == [5, 5, 5]
+    assert "left out 3 files" in caplog.text and "2 .dng, 1 .txt" in caplog.text
 
 
 def test_times_never_go_back(tmp_path):

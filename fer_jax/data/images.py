@@ -4,11 +4,20 @@ import io
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 EXTENSIONS = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".pgm", ".ppm")
 LARGEST_IMAGE = 170_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def decode(source: Path | bytes) -> Image.Image:
@@ -18,8 +27,7 @@ def decode(source: Path | bytes) -> Image.Image:
             image = Image.open(file, formats=FORMATS)
             if image.width * image.height > LARGEST_IMAGE:
                 raise Image.DecompressionBombError
-            image.load()
-            ImageOps.exif_transpose(image, in_place=True)
+            return upright(image)
         except Image.DecompressionBombError:
             raise ValueError(f"more than the limit of {LARGEST_IMAGE:,} pixels") from None
         except (UnidentifiedImageError, SyntaxError):
@@ -30,12 +38,17 @@ def decode(source: Path | bytes) -> Image.Image:
             if start[4:11] in (b"ftyphei", b"ftypmif"):
                 raise ValueError("a HEIC picture, which cannot be read; save it as JPEG") from None
             raise ValueError("not an image" if start else "an empty file") from None
-    return _eight_bit(image)
 
 
 def upright(image: Image.Image) -> Image.Image:
     """What `decode` would give for the file that an open image came from."""
-    return _eight_bit(ImageOps.exif_transpose(image))
+    # Pillow turns a TIFF as it loads. Its `exif_transpose` writes every tag back, and fails on odd ones.
+    image.load()
+    turn, plain = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1)), _eight_bit(image)
+    if turn is not None:
+        plain = plain.transpose(turn)
+        plain.info = {}
+    return plain
 
 
 def cause(error: Exception) -> str:

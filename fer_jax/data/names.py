@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 
 from fer_jax.errors import UserError
 
@@ -27,6 +28,12 @@ SPLITS = ("train", "validation", "test", "all")
 def tidy(name: str) -> str:
     """Names that look the same become the same: macOS splits accents off, and pasted text has odd spaces."""
     return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
+def first_spelling() -> Callable[[str], str]:
+    """A function that gives names which differ only in case one spelling. As two, "s01" and "S01" could be split."""
+    seen: dict[str, str] = {}
+    return lambda name: seen.setdefault(tidy(name).casefold(), tidy(name))
 
 
 def class_name(label: str) -> str:

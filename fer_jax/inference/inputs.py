@@ -1,5 +1,6 @@
 """From the names on a command line to the files behind them, and the names of what is made from each."""
 
+import collections
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from fer_jax.data import images
 from fer_jax.errors import UserError
+from fer_jax.progress import log
 
 VIDEOS = (
     ".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".divx", ".wmv", ".asf", ".flv", ".f4v",
@@ -32,17 +34,23 @@ class Input(NamedTuple):
 def _inside(folder: str, output: Path | None) -> list[str]:
     found: list[str] = []
     visited: set[Path] = set()
+    others: collections.Counter[str] = collections.Counter()
     unlisted: list[OSError] = []
     # A folder that cannot be listed becomes an input, and so an unreadable row.
     for parent, folders, names in os.walk(folder, onerror=unlisted.append, followlinks=True):
         visited.add(real := Path(parent).resolve())
         folders[:] = sorted(name for name in folders if name[0] != "." and (real / name).resolve() not in visited)
         ours = output and real.is_relative_to(output.resolve())
-        found += [
-            os.path.join(parent, name)
-            for name in names
-            if name.lower().endswith(PICTURES + VIDEOS) and name[0] != "." and not (ours and _OURS.fullmatch(name))
-        ]
+        for name in names:
+            if name[0] == "." or (ours and _OURS.fullmatch(name)):
+                continue
+            if (ending := os.path.splitext(name)[1].lower()) in PICTURES + VIDEOS:
+                found.append(os.path.join(parent, name))
+            else:
+                others[ending or "(none)"] += 1
+    if others:
+        kinds = ", ".join(f"{count:,} {ending}" for ending, count in others.most_common(8))
+        log.info("%s: left out %d files that are not named as pictures or videos: %s", folder, others.total(), kinds)
     return sorted([*found, *(error.filename for error in unlisted)], key=_natural)
 
 

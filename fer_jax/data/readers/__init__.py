@@ -1,5 +1,6 @@
 """One reader per published layout. A reader returns None for a tree that is not its own."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 
@@ -23,6 +24,8 @@ READERS: dict[str, Callable[[Tree, Source], Listing | None]] = {
     "mmew": lab.read_mmew,
     "lfw": folders.read_lfw,
     "casia": folders.read_casia,
+    "subject_class": functools.partial(folders.read_with_subjects, "subject_class"),
+    "class_subject": functools.partial(folders.read_with_subjects, "class_subject"),
     "folders": folders.read,
 }
 """In the order in which they are tried."""

@@ -18,7 +18,7 @@ _OPTIONAL = {"subject": ("subjectid", "person", "participant"), "split": ("usage
 
 def from_file(path: Path, form: str = "table") -> Listing:
     samples, files = [], []
-    spellings: dict[tuple[int, str], str] = {}
+    spell_class, spell_subject = names.first_spelling(), names.first_spelling()
     for place, row in text.table(path, _REQUIRED, _OPTIONAL):
         for column, value in row.items():
             if not value:
@@ -28,11 +28,7 @@ def from_file(path: Path, form: str = "table") -> Listing:
         if not file.is_file():
             raise UserError(f"{place}: no image at {name!r}; paths start from the table's folder")
         split = names.required_split(row["split"], place) if "split" in row else "all"
-        # "s01" and "S01" are one person; as two they could land on both sides of a split.
-        label, subject = (
-            spellings.setdefault((column, value.casefold()), value)
-            for column, value in enumerate((names.class_name(row["label"]), names.tidy(row.get("subject", ""))))
-        )
+        label, subject = spell_class(names.class_name(row["label"])), spell_subject(row.get("subject", ""))
         load = functools.partial(images.decode, file)
         samples.append(Sample(name, label, load, split, subject, place=f"{place}, {name}"))
         files.append(file)
