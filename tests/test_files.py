@@ -1,6 +1,8 @@
 """Images and tables as people really save them, and as they get damaged."""
 
 import contextlib
+import io
+import itertools
 import struct
 import zlib
 
@@ -58,6 +60,21 @@ def test_every_orientation_is_applied_once_beside_tags_of_the_wrong_type(tmp_pat
     odd = save("odd.png", (0x011A, 2, 2, ord("7")), (0x0128, 9, 1, -1))
     for image in (images.decode(odd), images.upright(Image.open(odd)), images.upright(images.decode(odd))):
         np.testing.assert_array_equal(image, expected)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", images.FORMATS)
+def test_any_damaged_byte_gives_an_image_or_a_cause(kind):
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[0x0112] = 6
+    GREY.save(file, kind, exif=exif)
+    whole, causes = file.getvalue(), 0
+    for place, value in itertools.product(range(min(len(whole), 400)), b"\0\1"):
+        try:
+            images.decode(whole[:place] + bytes([value]) + whole[place + 1 :])
+        except (OSError, ValueError) as error:
+            causes += bool(images.cause(error))
+    assert causes
 
 
 def test_unreadable_images_are_named_with_their_cause(tmp_path):

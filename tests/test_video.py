@@ -109,6 +109,11 @@ def test_a_download_that_stopped_near_its_end_is_noticed(tmp_path, name, codec):
     assert 120 < len(times) < 190 and ("cut short" in error or "damaged" in error)
 
 
+def test_an_unknown_coding_is_named(tmp_path):
+    whole = record(tmp_path / "v.avi", "mpeg4", 3).read_bytes()
+    assert "a coding that cannot be read" in read(write(tmp_path / "v.avi", whole.replace(b"FMP4", b"ZZZZ")))[2]
+
+
 def test_frames_after_damage_are_kept(tmp_path):
     path = record(tmp_path / "v.mp4", "libx264", 50, g="1")
     with av.open(path) as file:

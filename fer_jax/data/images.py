@@ -38,6 +38,11 @@ def decode(source: Path | bytes) -> Image.Image:
             if start[4:11] in (b"ftyphei", b"ftypmif"):
                 raise ValueError("a HEIC picture, which cannot be read; save it as JPEG") from None
             raise ValueError("not an image" if start else "an empty file") from None
+        except (OSError, ValueError, MemoryError):
+            raise
+        except Exception as error:
+            # Pillow's decoders raise all kinds on damaged bytes.
+            raise ValueError(f"a damaged image ({error})") from None
 
 
 def upright(image: Image.Image) -> Image.Image:

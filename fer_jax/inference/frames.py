@@ -43,7 +43,7 @@ def _moves(path: Path) -> bool:
             return image.format in ("GIF", "WEBP") and getattr(image, "is_animated", False)
     except Image.DecompressionBombError:
         return False
-    except (OSError, ValueError):
+    except Exception:
         # FFmpeg would draw a text file as a film of a terminal.
         return suffix not in (*_ANIMATED, ".txt", ".nfo", ".asc")
 

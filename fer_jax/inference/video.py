@@ -80,6 +80,8 @@ def read(path: Path) -> Iterator[tuple[float, Callable[[], Image.Image]]]:
                 raise ValueError("a file with no picture in it")
             # The first can be a cover picture.
             stream: Any = file.streams.best("video") or file.streams.video[0]
+            if stream.cctx is None:
+                raise ValueError("a picture or video in a coding that cannot be read")
             stream.cctx.options = {"max_pixels": str(LARGEST_IMAGE)}
             start, step = (file.start_time or 0) / av.time_base, float(1 / (stream.guessed_rate or 25))
             time, mirrored = -step, None
