@@ -1,3 +1,4 @@
+import contextlib
 import os
 import pickle
 
@@ -19,6 +20,25 @@ from fer_jax.faces.geometry import TEMPLATE
 @pytest.fixture(scope="module")
 def detect(request):
     return faces.detector(request.param, weights_of(request.param))
+
+
+def test_whole_photos_are_not_taken_for_crops(real_data, tmp_path):
+    for kind, folder in {"photos": "lfw_photos", "crops": "lfw"}.items():
+        for number, path in enumerate(sorted((real_data / folder).glob("*/*.jpg"))[:20]):
+            write(tmp_path / kind / ("sad", "happy")[number % 2] / f"{number}.jpg", path.read_bytes())
+    with pytest.raises(UserError, match=r"happy/\d+\.jpg and most others look like whole photos. Set data.faces="):
+        load(tmp_path / "photos")
+    assert len(load(tmp_path / "crops")) == len(load(tmp_path / "photos", faces="crops")) == 20
+
+
+@pytest.mark.parametrize(("widths", "refused"), [([49, 49, 90], True), ([49, 51, 90], False), ([49, 0, 0], False)])
+def test_most_faces_must_be_small_for_a_set_to_be_photos(tmp_path, monkeypatch, widths, refused):
+    for number, width in enumerate(widths):
+        (tmp_path / str(number)).mkdir()
+        Image.new("L", (100, 80), width).save(tmp_path / str(number) / "1.png")
+    monkeypatch.setattr(faces, "detector", lambda *_, **__: lambda im: [faces.Face((0, 0, im.getpixel((0, 0)), 9))])
+    with pytest.raises(UserError, match="whole photos") if refused else contextlib.nullcontext():
+        assert len(load(tmp_path)) == 3
 
 
 def test_similarity_is_the_least_squares_one():

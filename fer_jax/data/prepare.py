@@ -15,7 +15,7 @@ from pathlib import Path
 import filelock
 
 from fer_jax import faces, files
-from fer_jax.data import images, packed, readers
+from fer_jax.data import crops, images, packed, readers
 from fer_jax.data.listing import Sample
 from fer_jax.data.packed import FaceSet, Pack, Row
 from fer_jax.data.source import Source
@@ -30,7 +30,7 @@ _open_packs: weakref.WeakValueDictionary[Path, Pack] = weakref.WeakValueDictiona
 
 
 class Job:
-    """A recognised set and the way to pack it. Making one checks the path, and decodes nothing."""
+    """A recognised set and the way to pack it. Making one checks the path, and decodes only a few images."""
 
     def __init__(self, source: Source, framing: Framing, key: str = "data.path") -> None:
         self.source, self.framing = source, framing
@@ -44,6 +44,9 @@ class Job:
             self.framing = dataclasses.replace(framing, channels=1)
         photos = self.listing.photos if source.faces == "auto" else source.faces == "photos"
         self.detector = source.detector if photos and not self.prepared else ""
+        if source.faces == "auto" and not self.prepared and self.listing.format in readers.OWN:
+            faces_key = "data.faces" if key == "PATH" else key.replace("path", "faces")
+            crops.require_crops(list(self.listing.samples), source.path, faces_key)
         if self.detector and source.detector_path:
             weights = Path(source.detector_path).expanduser()
             self.files += sorted(weights.rglob("?net.lz4")) if weights.is_dir() else [weights]

@@ -29,6 +29,8 @@ READERS: dict[str, Callable[[Tree, Source], Listing | None]] = {
     "folders": folders.read,
 }
 """In the order in which they are tried."""
+OWN = ("table", "subject_class", "class_subject", "folders")
+"""The formats of users' own sets."""
 
 _WHERE = {
     "fer2013": (
