@@ -37,6 +37,7 @@ def test_most_faces_must_be_small_for_a_set_to_be_photos(tmp_path, monkeypatch, 
         (tmp_path / str(number)).mkdir()
         Image.new("L", (100, 80), width).save(tmp_path / str(number) / "1.png")
     monkeypatch.setattr(faces, "detector", lambda *_, **__: lambda im: [faces.Face((0, 0, im.getpixel((0, 0)), 9))])
+    load(tmp_path, faces="crops")
     with pytest.raises(UserError, match="whole photos") if refused else contextlib.nullcontext():
         assert len(load(tmp_path)) == 3
 

@@ -191,7 +191,7 @@ def test_the_cache_is_used_until_a_file_changes(tmp_path, monkeypatch):
 
 
 def test_preparing_resumes_and_the_result_reads_like_its_source(tmp_path, monkeypatch):
-    source, decoded, decode = Source(str(class_folders(tmp_path / "set", count=20))), [], images.decode
+    source, decoded, decode = Source(str(class_folders(tmp_path / "set", count=20)), faces="crops"), [], images.decode
 
     def counting(path):
         decoded.append(path)

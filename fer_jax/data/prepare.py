@@ -30,7 +30,7 @@ _open_packs: weakref.WeakValueDictionary[Path, Pack] = weakref.WeakValueDictiona
 
 
 class Job:
-    """A recognised set and the way to pack it. Making one checks the path, and decodes only a few images."""
+    """A recognised set and the way to pack it. Making one checks the path, and decodes nothing."""
 
     def __init__(self, source: Source, framing: Framing, key: str = "data.path") -> None:
         self.source, self.framing = source, framing
@@ -44,9 +44,8 @@ class Job:
             self.framing = dataclasses.replace(framing, channels=1)
         photos = self.listing.photos if source.faces == "auto" else source.faces == "photos"
         self.detector = source.detector if photos and not self.prepared else ""
-        if source.faces == "auto" and not self.prepared and self.listing.format in readers.OWN:
-            faces_key = "data.faces" if key == "PATH" else key.replace("path", "faces")
-            crops.require_crops(list(self.listing.samples), source.path, faces_key)
+        self.may_be_photos = source.faces == "auto" and not self.prepared and self.listing.format in readers.OWN
+        self.faces_key = "data.faces" if key == "PATH" else key.replace("path", "faces")
         if self.detector and source.detector_path:
             weights = Path(source.detector_path).expanduser()
             self.files += sorted(weights.rglob("?net.lz4")) if weights.is_dir() else [weights]
@@ -65,6 +64,9 @@ class Job:
         if self.listing.format in ("drawn", "tfds"):
             request = dataclasses.replace(request, path=self.source.path)
         settings = [packed.FORMAT_VERSION, dataclasses.asdict(request), dataclasses.asdict(self.framing), self.detector]
+        if self.may_be_photos:
+            # The same set packed as crops on request has not been checked.
+            settings.append("checked")
         state = hashlib.sha256(_code_digest())
         for path in self.files:
             # A missing file is reported when it is read, with the place that names it.
@@ -133,6 +135,8 @@ class Job:
         # The cascade never aligns, so a model cannot record which of its searches it had: a set gets the thorough one.
         aligning = self.source.align or self.detector == "haar"
         detect = faces.detector(self.detector, self.source.detector_path, aligning) if self.detector else None
+        if self.may_be_photos and not draft.exists():
+            crops.require_crops(list(self.listing.samples), self.source.path, self.faces_key)
         log.info("Preparing %s (%s)", self.source.path, self.listing.format)
         draft.mkdir(exist_ok=True)
         image_bytes = self.framing.size**2 * self.framing.channels
