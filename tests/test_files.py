@@ -28,6 +28,25 @@ def turned(path):
     GREY.rotate(90, expand=True).save(path, exif=exif)
 
 
+def twelve_bit(path):
+    """Pillow cannot write these: two values in three bytes, under a 16-bit file's edited header."""
+    Image.fromarray(np.zeros(GREY.size[::-1], np.uint16)).save(path)
+    bits = "".join(f"{round(value * 4095 / 255):012b}" for value in GREY.tobytes())
+    header = path.read_bytes()[:-48].replace(struct.pack("<HHIH", 258, 3, 1, 16), struct.pack("<HHIH", 258, 3, 1, 12))
+    write(path, header + int(bits, 2).to_bytes(36) + bytes(12))
+
+
+def zero_is_white(path):
+    Image.fromarray(65535 - np.asarray(GREY, np.uint16) * 257).save(path)
+    write(path, path.read_bytes().replace(struct.pack("<HHIH", 262, 3, 1, 1), struct.pack("<HHIH", 262, 3, 1, 0)))
+
+
+def test_negative_grey_levels_are_refused(tmp_path):
+    Image.fromarray(np.asarray(GREY, np.int32) - 100).save(tmp_path / "signed.tif")
+    with pytest.raises(ValueError, match="negative grey levels"):
+        images.decode(tmp_path / "signed.tif")
+
+
 @pytest.mark.parametrize(
     ("name", "save"),
     [
@@ -35,6 +54,8 @@ def turned(path):
         ("turned.tiff", turned),
         ("deep.png", lambda path: Image.fromarray(np.asarray(GREY, np.uint16) * 257).save(path)),
         ("deep.TIF", lambda path: Image.fromarray(np.asarray(GREY, np.uint16) * 257).save(path)),
+        ("twelve.tif", twelve_bit),
+        ("inverted.tif", zero_is_white),
         ("float.tiff", lambda path: Image.fromarray(np.asarray(GREY, np.float32) / 255).save(path)),
         ("palette.png", lambda path: GREY.convert("P").save(path)),
         ("alpha.png", lambda path: GREY.convert("RGBA").save(path)),

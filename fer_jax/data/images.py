@@ -65,7 +65,15 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion clips these at 255.
         values = np.nan_to_num(np.asarray(image, np.float32))
-        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        tags = getattr(image, "tag_v2", {})
+        if image.mode == "F":
+            white = 1 if values.max() <= 1 else 255
+        elif values.min() < 0:
+            raise ValueError("negative grey levels, among which black is unknown; save it with 8 or 16 unsigned bits")
+        else:
+            white = 4095 if tags.get(ExifTags.Base.BitsPerSample) == (12,) else 65535
+        if tags.get(ExifTags.Base.PhotometricInterpretation) == 0:
+            values = white - values
         return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
