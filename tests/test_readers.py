@@ -299,7 +299,7 @@ def test_class_folders_match_spellings_and_keep_other_names(tmp_path):
     expected = [("test", "笑", ""), ("train", "Bored", ""), ("train", "anger", ""), ("validation", "anger", "")]
     assert listed(load(tmp_path)) == expected
     save_face(tmp_path / "outer/extra/anger/a.png")
-    with pytest.raises(UserError, match=r"extra.* stand beside the splits"):
+    with pytest.raises(UserError, match="the images in outer/extra/anger stand beside the splits"):
         load(tmp_path)
 
 
@@ -313,8 +313,9 @@ def nested(folder, pattern, outer, inner):
 def test_splits_stand_wherever_their_folders_are(tmp_path, pattern):
     faces = load(nested(tmp_path, pattern, ["Train", "test"], ["sad", "bored"]))
     assert listed(faces) == [(split, label, "") for split in ("test", "train") for label in ("bored", "sadness")]
-    save_face(tmp_path / pattern.format("extra", "sad") / "1.png")
-    with pytest.raises(UserError, match=r"extra.* stand beside the splits"):
+    stray = pattern.format("extra", "sad")
+    save_face(tmp_path / stray / "1.png")
+    with pytest.raises(UserError, match=f"the images in {stray} stand beside the splits"):
         load(tmp_path)
 
 

@@ -1,5 +1,6 @@
 """The one name of each expression and each split."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Callable
@@ -33,7 +34,13 @@ def tidy(name: str) -> str:
 def first_spelling() -> Callable[[str], str]:
     """A function that gives names which differ only in case one spelling. As two, "s01" and "S01" could be split."""
     seen: dict[str, str] = {}
-    return lambda name: seen.setdefault(tidy(name).casefold(), tidy(name))
+
+    @functools.cache
+    def spell(name: str) -> str:
+        name = tidy(name)
+        return seen.setdefault(name.casefold(), name)
+
+    return spell
 
 
 def class_name(label: str) -> str:
