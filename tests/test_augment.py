@@ -23,8 +23,9 @@ def test_warp_is_scipys_affine_transform(angle, down, right, tall, wide):
     matrix = turn @ np.diag([tall, wide])
     offset = 5.5 + turn @ [down, right] - matrix @ [5.5, 5.5]
     expected = ndimage.affine_transform(FACE[..., 0].astype(float), matrix, offset, order=1, mode="nearest")
-    warped = jax.jit(augment.warp)(np.float32(FACE), angle, np.array([down, right]), np.array([tall, wide]))
-    np.testing.assert_allclose(warped[..., 0], expected, atol=2e-3)
+    view, shift, zoom = (np.arange(1, 12), np.arange(12)[::-1]), np.array([down, right]), np.array([tall, wide])
+    warped = jax.jit(augment.warp)(np.float32(FACE), *view, angle, shift, zoom)
+    np.testing.assert_allclose(warped[..., 0], expected[1:, ::-1], atol=2e-3)
 
 
 def test_sharpen_is_an_unsharp_mask():
@@ -37,6 +38,10 @@ def test_crops_cover_every_place_and_half_are_flipped():
     expected = {np.float32(view).tobytes() for crop in crops for view in (crop, crop[:, ::-1])}
     assert {view.tobytes() for view in draws(Augmentation(), 10)} == expected
     assert (draws(Augmentation()) == FACE).all((1, 2, 3)).mean() == pytest.approx(0.5, abs=0.07)
+
+
+def test_a_warped_face_is_cropped_and_flipped_like_any_other():
+    np.testing.assert_allclose(draws(Augmentation(rotation=1e-5), 10), draws(Augmentation(), 10), atol=1e-2)
 
 
 def test_brightness_and_contrast_keep_to_their_ranges():

@@ -47,10 +47,12 @@ def test_depthwise(height, width, size, stride):
 
 
 @pytest.mark.parametrize(
-    "shape", [(1, 44, 44), (128, 22, 22), (64, 11, 11), (128, 5, 5), (64, 2, 2), (8, 7, 13), (96, 20, 20)]
+    ("shape", "inputs"),
+    [(shape, 32) for shape in [(1, 44, 44), (128, 22, 22), (64, 11, 11), (128, 5, 5), (64, 2, 2), (8, 7, 13)]]
+    + [((160, 20, 20), 16)],
 )
-def test_winograd(shape):
-    x, kernel = random(*shape, 32), random(3, 3, 32, 48)
+def test_winograd(shape, inputs):
+    x, kernel = random(*shape, inputs), random(3, 3, inputs, 48)
     assert ops.winograd.pays(x, kernel)
     assert_same_as_plain(lambda x, k: ops.convolve(x, k, 1, (1, 1)), x, kernel)
 
@@ -106,10 +108,12 @@ def test_global_depthwise_is_a_weighted_sum():
     np.testing.assert_allclose(ops.convolve(x, kernel)[:, 0, 0], expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("geometry", [(2, 2, 0, False), (3, 2, 1, False), (3, 2, 0, True), (3, 1, 1, False)])
-@pytest.mark.parametrize("side", [10, 11])
-def test_max_pool_with_ties(geometry, side):
-    assert_same_as_plain(lambda x: ops.max_pool(x, *geometry), random(2, side, side, 3).round())
+@pytest.mark.parametrize(
+    "geometry", [(2, 2, 0, False), (2, 2, 0, True), (3, 2, 1, False), (3, 2, 0, True), (3, 1, 1, False)]
+)
+@pytest.mark.parametrize("sides", [(10, 11), (11, 10)])
+def test_max_pool_with_ties(geometry, sides):
+    assert_same_as_plain(lambda x: ops.max_pool(x, *geometry), random(2, *sides, 3).round())
 
 
 @pytest.mark.parametrize("activation", ["linear", "relu", "relu6", "prelu", "hard_swish"])

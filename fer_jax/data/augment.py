@@ -50,15 +50,15 @@ class Augmentation:
         # One draw for everything: each further one costs more to compile than the change that it drives.
         u = jax.random.uniform(key, (22,))
         signed = 2 * u - 1
-        x = face.astype(jnp.float32)
+        top, left = (u[:2] * (len(face) - side + 1)).astype(jnp.int32)
+        steps = jnp.arange(side)
+        rows, columns = top + steps, left + jnp.where(self.flip & (u[7] < 0.5), steps[::-1], steps)
+        x = jnp.asarray(face, jnp.float32)
         if self.rotation or self.shift or self.zoom or self.scale:
             zoom = (1 + self.zoom * signed[5:7]) * (1 + self.scale * signed[16])
-            x = warp(x, math.radians(self.rotation) * signed[2], self.shift * side * signed[3:5], zoom)
-        if side < len(face):
-            top, left = (u[:2] * (len(face) - side + 1)).astype(jnp.int32)
-            x = jax.lax.dynamic_slice(x, (top, left, 0), (side, side, face.shape[2]))
-        if self.flip:
-            x = jnp.where(u[7] < 0.5, x[:, ::-1], x)
+            x = warp(x, rows, columns, math.radians(self.rotation) * signed[2], self.shift * side * signed[3:5], zoom)
+        else:
+            x = x[rows[:, None], columns]
         if self.sharpen:
             x = sharpen(x, self.sharpen * u[8])
         if self.contrast:
@@ -84,16 +84,20 @@ class Augmentation:
         return jax.random.choice(jax.random.fold_in(key, 1), quantiles.astype(np.float32))
 
 
-def _turned_grid(side: int, angle: Array, shift: Array, zoom: Array) -> tuple[Array, Array]:
-    """rotation * shift * zoom, applied to each pixel's row and column about the centre."""
-    places = jnp.arange(side) - (side - 1) / 2
-    rows, columns = places[:, None] * zoom[0] + shift[0], places[None] * zoom[1] + shift[1]
+def _turned_grid(rows: Array, columns: Array, angle: Array) -> tuple[Array, Array]:
+    """Each crossing of a row and a column, turned about zero."""
+    rows = rows[:, None]
     return jnp.cos(angle) * rows - jnp.sin(angle) * columns, jnp.sin(angle) * rows + jnp.cos(angle) * columns
 
 
-def warp(x: Picture, angle: Array, shift: Array, zoom: Array) -> Picture:
-    """Keras's affine change: the map takes output to input, with one bilinear sample and replicated edges."""
-    places = [place + (len(x) - 1) / 2 for place in _turned_grid(len(x), angle, shift, zoom)]
+def warp(x: Picture, rows: Array, columns: Array, angle: Array, shift: Array, zoom: Array) -> Picture:
+    """Some rows and columns of Keras's affine change, with one bilinear sample each and replicated edges.
+
+    The map, rotation * shift * zoom about the centre, takes output to input.
+    """
+    centre = (len(x) - 1) / 2
+    grid = _turned_grid((rows - centre) * zoom[0] + shift[0], (columns - centre) * zoom[1] + shift[1], angle)
+    places = [place + centre for place in grid]
     return jax.vmap(lambda plane: jax.scipy.ndimage.map_coordinates(plane, places, 1, "nearest"), 2, 2)(x)
 
 
@@ -112,5 +116,6 @@ def sharpen(x: Picture, amount: Array) -> Picture:
 
 def grid_mask(side: int, period: Array, offset: Array, angle: Array, kept: float = 0.6) -> Array:
     """GridMask (Chen et al. 2020): False on a turned grid of squares, between stripes `kept` of a period wide."""
-    rows, columns = _turned_grid(side, angle, jnp.zeros(2), jnp.ones(2))
+    places = jnp.arange(side) - (side - 1) / 2
+    rows, columns = _turned_grid(places, places, angle)
     return ((rows + offset[0]) % period < kept * period) | ((columns + offset[1]) % period < kept * period)

@@ -83,8 +83,9 @@ def max_pool(x: Maps, size: int = 2, stride: int = 2, padding: int = 0, ceil: bo
     """Max pooling with PyTorch's geometry. `ceil` keeps a last window that the map only partly fills."""
     rows, columns = ((padding, padding + (-(n + 2 * padding - size) % stride if ceil else 0)) for n in x.shape[1:3])
     if _rewritten():
-        if (size, stride, padding, x.shape[1] % 2, x.shape[2] % 2) == (2, 2, 0, 0, 0):
-            return maxima.halve(x)
+        if (size, stride, padding) == (2, 2, 0) and min(x.shape[1:3]) > 1:
+            evened = [(0, n % 2 if ceil else -(n % 2), 0) for n in x.shape[1:3]]
+            return maxima.halve(lax.pad(x, jnp.array(-jnp.inf, x.dtype), [(0, 0, 0), *evened, (0, 0, 0)]))
         candidates = windows(x, (size, size), stride, (rows, columns), fill=-jnp.inf)
         # A select, unlike a maximum, sends a tie's whole gradient to the first candidate, as XLA does.
         return functools.reduce(lambda best, other: jnp.where(other > best, other, best), candidates)

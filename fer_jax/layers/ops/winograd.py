@@ -20,7 +20,10 @@ _POINTS = (0, 1, -1, 2, -0.5, 0.5, -2)
 
 def pays(x: Array, kernel: Array) -> bool:
     """Whether the products saved outweigh the transforms, which thin layers and tiny inputs do not repay."""
-    return x.dtype == jnp.float32 and min(kernel.shape[2:]) >= 32 and x.size // x.shape[-1] >= 256
+    inputs, outputs = kernel.shape[2:]
+    # A thinner layer gains only where its other form would store nine copies of a large input.
+    fewest = 16 if x.size >= CACHED_VALUES and 2 * outputs > inputs else 32
+    return x.dtype == jnp.float32 and min(inputs, outputs) >= fewest and x.size // inputs >= 256
 
 
 def _tile_size(x: Array, kernel: Array) -> int:
