@@ -83,7 +83,7 @@ def write_json(path: Path, value: Any) -> None:
 def read_json(path: Path, newest_version: int | None = None) -> Any:
     """Reads one of our JSON files, and refuses a `format_version` past the newest that this release knows."""
     try:
-        value = json.loads(path.read_text(encoding="utf-8"))
+        value = json.loads(path.read_bytes())
     except ValueError as error:
         raise UserError(f"{path}: not valid JSON: {error}") from None
     if newest_version is not None:

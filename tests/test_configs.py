@@ -132,6 +132,8 @@ def test_the_stages_share_no_setting_by_accident():
         ("augment.flip", "maybe", "True or False"),
         ("model.backbone", "vgg", "choose from fast, mobilefacenet"),
         ("input.mean", "a,b", "takes a list"),
+        ("input.std", "inf", "must be finite"),
+        ("loss.alpha", "1,-1", "at least 0"),
     ],
 )
 def test_bad_overrides(key, text, message):

@@ -203,6 +203,32 @@ def test_damaged_and_newer_model_folders_are_refused(saved):
         fer_jax.load_model(path)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"temperature": 1.0', '"temperature": -1', "temperature is -1"),
+        ('"temperature": 1.0', '"temperature": "2"', 'temperature is "2", where something like 1.0'),
+        ('"equalize": false', '"equalize": "false"', 'equalize is "false", where something like false'),
+        ('"offsets": []', '"offsets": [0, null]', "one of offsets is null"),
+        ('"offsets": []', '"offsets": [0, NaN]', "offsets must be"),
+        ('"views": "center"', '"views": "both"', "input.views is 'both'"),
+        ("笑", "anger", "classes names anger more than once"),
+    ],
+)
+def test_a_wrongly_edited_model_is_refused(saved, old, new, cause):
+    path = saved[1] / "model.json"
+    write(path, path.read_text("utf-8").replace(old, new))
+    with pytest.raises(UserError, match=f"model.json: {cause}"):
+        fer_jax.load_model(path.parent)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_classes_can_be_renamed_in_a_windows_editor(saved, encoding):
+    path = saved[1] / "model.json"
+    write(path, path.read_text("utf-8").replace("anger", "colère").encode(encoding))
+    assert fer_jax.load_model(path.parent).classes == ("colère", "笑")
+
+
 def test_import_lists_every_mismatch_in_one_error(tmp_path):
     variables = shapes(backbone="squeezenet")
     checkpoint = {

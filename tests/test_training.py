@@ -179,6 +179,11 @@ def test_a_used_workdir_is_never_overwritten(finished, tmp_path):
         run(write(tmp_path / "mine/notes.txt", "x").parent)
 
 
+def test_a_diverged_first_stage_names_its_own_rate(tmp_path):
+    with pytest.raises(DivergenceError, match=r"lower pretrain\.optimizer\.rate"):
+        run(tmp_path / "run", pretrain__optimizer__rate=1e30)
+
+
 def test_a_non_finite_loss_stops_the_run_and_is_not_saved(tmp_path):
     with pytest.raises(UserError, match=r"the loss at step \d+ is not finite"):
         run(tmp_path / "run", optimizer__rate=1e30, train__checkpoint_seconds=0, **ALONE)
@@ -310,3 +315,24 @@ def test_users_text_stays_text_and_copies_are_scored_apart(tmp_path):
     ]
     page = (done / "report.html").read_text(encoding="utf-8")
     assert "<script>" not in page and "&lt;script&gt;$x$ 笑" in page
+
+
+@pytest.mark.parametrize(
+    ("file", "overrides", "advice"),
+    [
+        ("ann/anger/0.png", {}, "set pretrain.data.format=subject_class"),
+        ("ann/0.png", {"pretrain__data__classes": "zoe,max"}, "none of pretrain.data.classes"),
+        ("ann/0.png", {"pretrain__data__format": "zip"}, "^pretrain.data.format is"),
+        ("ann/0.png", {"pretrain__loss__alpha": "1,2,3"}, "^pretrain.loss.alpha takes"),
+        ("ann/broken.png", {}, "with --config.pretrain.data.skip_unreadable=True"),
+    ],
+)
+def test_a_first_stages_errors_name_its_own_keys(tmp_path, file, overrides, advice):
+    for person in ("ann", "bob"):
+        path = save_face(tmp_path / "set" / file.replace("ann", person))
+        if "broken" in file:
+            path.write_bytes(b"not a picture")
+        if "anger" in file:
+            save_face(tmp_path / "set" / person / "fear/0.png")
+    with pytest.raises(UserError, match=advice):
+        run(tmp_path / "run", pretrain__data__path=tmp_path / "set", **overrides)

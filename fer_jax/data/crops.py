@@ -12,7 +12,7 @@ _SMALL = 64
 """No picture of this many pixels across has room for more than a face."""
 
 
-def require_crops(samples: Sequence[Sample], path: str, key: str) -> None:
+def require_crops(samples: Sequence[Sample], path: str) -> None:
     """Refuses a set in which most faces span under half of their picture.
 
     A network would learn from the backgrounds, and then be shown close crops by `predict`. The cascade finds so small
@@ -28,6 +28,6 @@ def require_crops(samples: Sequence[Sample], path: str, key: str) -> None:
                     small.append(sample.name)
     if 2 * len(small) > len(looked):
         raise UserError(
-            f"{path}: {small[0]} and most others look like whole photos. Set {key}=photos to cut their faces out, "
-            f"or {key}=crops to take them as they are"
+            f"{path}: {small[0]} and most others look like whole photos. Set data.faces=photos to cut their faces "
+            "out, or data.faces=crops to take them as they are"
         )

@@ -45,7 +45,6 @@ class Job:
         photos = self.listing.photos if source.faces == "auto" else source.faces == "photos"
         self.detector = source.detector if photos and not self.prepared else ""
         self.may_be_photos = source.faces == "auto" and not self.prepared and self.listing.format in readers.OWN
-        self.faces_key = "data.faces" if key == "PATH" else key.replace("path", "faces")
         if self.detector and source.detector_path:
             weights = Path(source.detector_path).expanduser()
             self.files += sorted(weights.rglob("?net.lz4")) if weights.is_dir() else [weights]
@@ -136,7 +135,7 @@ class Job:
         aligning = self.source.align or self.detector == "haar"
         detect = faces.detector(self.detector, self.source.detector_path, aligning) if self.detector else None
         if self.may_be_photos and not draft.exists():
-            crops.require_crops(list(self.listing.samples), self.source.path, self.faces_key)
+            crops.require_crops(list(self.listing.samples), self.source.path)
         log.info("Preparing %s (%s)", self.source.path, self.listing.format)
         draft.mkdir(exist_ok=True)
         image_bytes = self.framing.size**2 * self.framing.channels

@@ -1,7 +1,9 @@
 """The model folder: `model.json` and `weights.safetensors`."""
 
+import collections
 import dataclasses
 import functools
+import json
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,7 +14,7 @@ from flax.errors import ScopeParamShapeError
 from jaxtyping import Array, PyTree
 
 from fer_jax import files
-from fer_jax.errors import DivergenceError, UserError
+from fer_jax.errors import DivergenceError, UserError, require_range
 from fer_jax.models import tensors
 from fer_jax.models.network import Architecture, Network, Output
 from fer_jax.models.preprocessing import Preprocessing
@@ -181,21 +183,44 @@ def locate(name: str | Path) -> Path:
     raise UserError(f"{path} is neither a model folder nor a finished run: it has no model.json")
 
 
+def _require_like(name: str, value: Any, example: Any) -> None:
+    """People edit `model.json`, and "false" in quotes would count as true."""
+    if type(value) is not type(example) and (type(value), type(example)) != (int, float):
+        raise UserError(f"{name} is {json.dumps(value)}, where something like {json.dumps(example)} belongs")
+    if isinstance(example, dict):
+        for key in sorted(example.keys() & value.keys()):
+            _require_like(key, value[key], example[key])
+    elif isinstance(example, tuple) and example:
+        for item in value:
+            _require_like(f"one of {name}", item, example[0])
+
+
+def _blueprint(description: dict[str, Any]) -> Blueprint:
+    example = dataclasses.asdict(Blueprint(Architecture(), Preprocessing(), (), offsets=(0.0,)))
+    _require_like("", description, example | {"detector": "", "aligned": False})
+    architecture = Architecture(**stored_architecture(description["architecture"]))
+    parts = architecture, Preprocessing(**description["preprocessing"])
+    calibration = {key: description[key] for key in ("temperature", "offsets") if key in description}
+    blueprint = Blueprint(*parts, description["classes"], **calibration)
+    require_range("temperature", blueprint.temperature, 1e-6)
+    if len(blueprint.offsets) not in (0, len(blueprint.classes)) or not np.isfinite(blueprint.offsets).all():
+        raise UserError("offsets must be empty, or have a number for each class")
+    if repeated := [name for name, count in collections.Counter(blueprint.classes).items() if count > 1]:
+        raise UserError(f"classes names {repeated[0]} more than once")
+    return blueprint
+
+
 def load(path: str | Path) -> Model:
     folder = locate(path)
     description = as_tuples(files.read_json(folder / "model.json", FORMAT_VERSION))
     try:
-        architecture = Architecture(**stored_architecture(description["architecture"]))
-        parts = architecture, Preprocessing(**description["preprocessing"])
-        calibration = {key: description[key] for key in ("temperature", "offsets") if key in description}
-        blueprint = Blueprint(*parts, description["classes"], **calibration)
-        detector = description["detector"]
+        blueprint, detector = _blueprint(description), description["detector"]
         aligned = description.get("aligned", detector != "haar")
         division = Division(**description["division"]) if "division" in description else None
+    except UserError as error:
+        raise UserError(f"{folder / 'model.json'}: {error}") from None
     except (KeyError, TypeError) as error:
         raise UserError(f"{folder / 'model.json'}: a missing or unknown entry: {error}") from None
-    if len(blueprint.offsets) not in (0, len(blueprint.classes)):
-        raise UserError(f"{folder / 'model.json'}: offsets must be empty, or have a number for each class")
     weights = folder / "weights.safetensors"
     found = tensors.read(weights)
     expected = tensors.flatten(jax.eval_shape(blueprint.initialize, jax.random.key(0)))

@@ -1,6 +1,7 @@
 """From stored uint8 faces to a network's input, the same way in training, scoring and a saved model."""
 
 import dataclasses
+import math
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +28,8 @@ class Preprocessing:
         require_one_of("input.views", self.views, ("center", "mirror", "ten", "scales"))
         if {len(self.mean), len(self.std)} - {1, self.channels} or min(self.std) <= 0:
             raise UserError(f"input.mean and input.std take 1 or {self.channels} numbers each, with std above 0")
+        if not all(map(math.isfinite, (*self.mean, *self.std))):
+            raise UserError("input.mean and input.std must be finite")
 
     @property
     def framing(self) -> Framing:

@@ -1,8 +1,10 @@
 """Stage 1: a run folder of its own, named by its settings and data, and shared by every run that asks for it."""
 
+import contextlib
 import functools
 import itertools
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +37,8 @@ class FirstStage:
         except UserError as error:
             raise UserError(f"pretrain.{str(error).removeprefix('train.')}") from None
         try:
-            self.job = Job(self.settings.source, self.settings.preprocessing.framing, "pretrain.data.path")
+            with self._own_keys():
+                self.job = Job(self.settings.source, self.settings.preprocessing.framing)
         except UserError as error:
             instead = "\n  Or start from a downloaded face network, with --config.pretrain.checkpoint=FILE."
             raise UserError(f"{error}{instead * (not weights and str(error).startswith('no data'))}") from None
@@ -45,8 +48,25 @@ class FirstStage:
         if not self.pairs and self.job.listing.format == "lfw":
             self.pairs = pairs.find(Path(self.settings.source.path).expanduser())
 
+    @contextlib.contextmanager
+    def _own_keys(self) -> Iterator[None]:
+        """Makes an error name this stage's keys, since setting stage 2's would not mend it."""
+        sections = ("data", "augment", "loss", "optimizer")
+        names = {f"{part}.{key}": f"pretrain.{part}.{key}" for part in sections for key in self.config[part]}
+        if self.config.get("imported"):
+            names["optimizer.rate"] = "pretrain.continued_rate"
+        try:
+            yield
+        except UserError as error:
+            message = re.sub(r"(^|[ (]|--config\.)(\w+\.\w+)", lambda m: m[1] + names.get(m[2], m[2]), str(error))
+            raise type(error)(message) from None
+
     def load(self, home: Path) -> None:
         """`home` is the folder that holds the runs."""
+        with self._own_keys():
+            self._load(home)
+
+    def _load(self, home: Path) -> None:
         self.job.require_outside(home)
         self.faces, self.verification = self.job.load(), None
         if self.pairs:
@@ -78,7 +98,7 @@ class FirstStage:
         """Gives the finished model folder."""
         if not folder.finished(self.folder):
             devices.require_divisible("pretrain.batch_size", self.settings.training.batch_size, group)
-            with folder.claim(self.folder, self.config, wait=True):
+            with folder.claim(self.folder, self.config, wait=True), self._own_keys():
                 if not folder.finished(self.folder):
                     self._train(group)
         else:

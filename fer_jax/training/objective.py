@@ -39,6 +39,8 @@ class Objective:
             require_range(f"loss.{key}", getattr(self, key), 1)
         for key in ("smoothing", "balance", "teacher_weight", "threshold", "gate_start"):
             require_range(f"loss.{key}", getattr(self, key), 0, 1)
+        for weight in self.alpha:
+            require_range("each of loss.alpha", weight, 0)
         if self.smoothing and self.name != "cross_entropy":
             raise UserError(f"loss.smoothing needs loss.name=cross_entropy, not {self.name}")
 
