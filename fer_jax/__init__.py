@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fer_jax.inference.predictor import Predictor
 
-__version__ = "0.2.9"
+__version__ = "0.2.10"
 
 
 def load_model(path: str | Path = "shipped", *, detector: str = "auto", detector_path: str = "") -> "Predictor":
