@@ -35,9 +35,12 @@ def test_the_graph_task_learns_a_users_triples_and_the_model_keeps_them(tmp_path
     assert ("happiness", "shows", "teeth") in fer_jax.load_model(done).blueprint.architecture.triples
 
 
-def test_an_expression_set_can_be_stage_1_and_its_images_count_as_seen(tmp_path):
+@pytest.mark.parametrize(
+    "model", [{}, pytest.param({"model__branch": "full", "model__branch_blocks": "1"}, marks=pytest.mark.slow)]
+)
+def test_an_expression_set_can_be_stage_1_and_its_images_count_as_seen(tmp_path, model):
     first = {"pretrain__data__path": "drawn:expressions:4", "pretrain__loss__name": "cross_entropy"}
-    keys = {"model__branch": "full", "model__branch_blocks": "1", "input__crop": 20, "input__views": "ten"}
+    keys = {"input__crop": 20, "input__views": "ten", **model}
     found = results(run(tmp_path / "run", data__folds=2, importance__strength=0, **first, **keys))["test"]
     # Stage 1 trained on three of the five people.
     assert (found["count"], found["without_duplicates"]["count"], found["single_view"]["count"]) == (70, 28, 70)
