@@ -23,9 +23,13 @@ def test_warp_is_scipys_affine_transform(angle, down, right, tall, wide):
     matrix = turn @ np.diag([tall, wide])
     offset = 5.5 + turn @ [down, right] - matrix @ [5.5, 5.5]
     expected = ndimage.affine_transform(FACE[..., 0].astype(float), matrix, offset, order=1, mode="nearest")
-    view, shift, zoom = (np.arange(1, 12), np.arange(12)[::-1]), np.array([down, right]), np.array([tall, wide])
+    view, shift, zoom = (
+        (np.roll(np.arange(12), 1), np.arange(12)[::-1]),
+        np.array([down, right]),
+        np.array([tall, wide]),
+    )
     warped = jax.jit(augment.warp)(np.float32(FACE), *view, angle, shift, zoom)
-    np.testing.assert_allclose(warped[..., 0], expected[1:, ::-1], atol=2e-3)
+    np.testing.assert_allclose(warped[..., 0], expected[np.ix_(*view)], atol=2e-3)
 
 
 def test_sharpen_is_an_unsharp_mask():

@@ -49,7 +49,7 @@ def test_depthwise(height, width, size, stride):
 @pytest.mark.parametrize(
     ("shape", "inputs"),
     [(shape, 32) for shape in [(1, 44, 44), (128, 22, 22), (64, 11, 11), (128, 5, 5), (64, 2, 2), (8, 7, 13)]]
-    + [((160, 20, 20), 16)],
+    + [((96, 20, 20), 32), ((160, 20, 20), 16)],
 )
 def test_winograd(shape, inputs):
     x, kernel = random(*shape, inputs), random(3, 3, inputs, 48)
@@ -111,7 +111,7 @@ def test_global_depthwise_is_a_weighted_sum():
 @pytest.mark.parametrize(
     "geometry", [(2, 2, 0, False), (2, 2, 0, True), (3, 2, 1, False), (3, 2, 0, True), (3, 1, 1, False)]
 )
-@pytest.mark.parametrize("sides", [(10, 11), (11, 10)])
+@pytest.mark.parametrize("sides", [(10, 10), (11, 11), (10, 11)])
 def test_max_pool_with_ties(geometry, sides):
     assert_same_as_plain(lambda x: ops.max_pool(x, *geometry), random(2, *sides, 3).round())
 
